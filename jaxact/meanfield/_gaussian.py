@@ -1,0 +1,157 @@
+"""Adaptive quadrature against a Gaussian, for functions with kinks and jumps.
+
+The line is cut into panels, each sampled at Gauss–Lobatto nodes. These include both
+ends, so a jump has nowhere to hide between a panel's last node and its edge, as it
+has in the open rules that SciPy uses. A panel is split until a polynomial fits the
+function on it. Every expectation is then a weighted sum over the same nodes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from jaxact.meanfield._target import Curve, Floats
+
+_GOAL = 1e-12  # Refine down to this relative error, where rounding allows,
+_PROMISE = 1e-9  # and refuse to answer above this one.
+_MAX_PANELS = 2**18
+_MAX_ROUNDS = 60
+
+_NODES = np.r_[-1.0, legendre.legroots(legendre.legder([0] * 15 + [1])).real, 1.0]
+_WEIGHTS = 1 / (16 * 15 * legendre.legval(_NODES, [0] * 15 + [1]) ** 2)
+# Maps samples to their three highest Legendre coefficients: what a lower degree
+# fails to fit. One coefficient alone vanishes for some positions of a kink.
+_MISFIT = np.linalg.inv(legendre.legvander(_NODES, 15))[-3:].T
+# Odd, so that the middle of a panel, which may be x = 0, never becomes a node.
+_SPLIT = np.linspace(0, 1, 8)
+
+# The first edges. Those in z cover the density until it underflows. Those in x
+# cover the places where activations have their features, however wide the Gaussian,
+# and close in on 0, so that the commonest kink needs no refinement. None is a round
+# number, where a formula such as sin(x) / x may be undefined.
+_Z_EDGES = np.arange(-37, 37.5, 0.5) + 0.0137
+_X_EDGES = 1.0137 * np.r_[np.arange(0.25, 8, 0.25), 2 ** np.arange(3, 12, 0.25)]
+_NEAR_ZERO = 1.0137 * 16.0 ** -np.arange(1, 13)
+
+
+class IntegrationError(ValueError):
+    """A Gaussian integral that diverges or cannot be resolved."""
+
+
+class Sample(NamedTuple):
+    """A quadrature rule for a standard normal ``z``, and a curve's values on it.
+
+    ``values[k]`` is the k-th derivative at ``mean + √var · z``.
+    """
+
+    z: Floats
+    weights: Floats
+    values: Floats
+
+    def expect(self, integrand: Floats) -> float:
+        """Return the expectation of ``integrand``, given at the nodes."""
+        return float((self.weights * integrand).sum())
+
+
+def sample(curve: Curve, mean: float, var: float) -> Sample:
+    """Return a rule that integrates ``curve`` and its square under N(mean, var)."""
+    std = math.sqrt(var)
+    where = f"{curve.name} under N({mean:.6g}, {var:.6g})"
+    z = _first_nodes(mean, std)
+    values = curve(mean + std * z)
+    keep = _before_overflow(z, values)
+    z, values = z[keep], values[:, keep]
+
+    for rounds in range(_MAX_ROUNDS + 1):
+        x = mean + std * z
+        if not (finite := _is_finite(values)).all():
+            raise IntegrationError(
+                f"cannot integrate {where}: its value or a derivative is not finite "
+                f"near x = {x[~finite][abs(z[~finite]).argmin()]:.6g}, so the "
+                "integral diverges or is undefined."
+            )
+        if std == 0:
+            return Sample(np.zeros(1), np.ones(1), values[:, 0, :1])
+        density = np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+        weights = (z[:, -1:] - z[:, :1]) * _WEIGHTS * density
+        share, error, resolvable = _assess(curve, x, z, weights, values)
+        split = resolvable & (error > _GOAL / len(z))
+        crowded = len(z) + 6 * split.sum() > _MAX_PANELS
+        if error[split].sum() < _GOAL or crowded or rounds == _MAX_ROUNDS:
+            break
+        new = _nodes(z[split, :1] + (z[split, -1:] - z[split, :1]) * _SPLIT)
+        z = np.concatenate([z[~split], new])
+        values = np.concatenate([values[:, ~split], curve(mean + std * new)], axis=1)
+
+    allowed = np.clip(1e3 * curve.epsilon, _PROMISE, 0.05)
+    tails = (z[:, 0] < z.min() + 0.25) | (z[:, -1] > z.max() - 0.25)
+    if share[tails].sum() > allowed:
+        raise IntegrationError(
+            f"the integral of {where} diverges or overflows: its square outgrows the "
+            f"Gaussian's tail near x = {x[(share * tails).argmax(), 0]:.6g}."
+        )
+    if error.sum() > allowed:
+        cause = (
+            "it is too noisy or oscillates too fast"
+            if crowded
+            else f"it diverges or is singular near x = {x[error.argmax(), 0]:.6g}"
+        )
+        raise IntegrationError(f"the integral of {where} did not converge: {cause}.")
+    return Sample(z.ravel(), weights.ravel(), values.reshape(len(values), -1))
+
+
+def _first_nodes(mean: float, std: float) -> Floats:
+    if std == 0:
+        return np.zeros((1, len(_NODES)))
+    x = np.r_[_X_EDGES, min(std, 1) * _NEAR_ZERO]
+    z = (np.r_[-x, x] - mean) / std
+    return _nodes(np.union1d(_Z_EDGES, z[abs(z) < 36.5]))
+
+
+def _nodes(edges: Floats) -> Floats:
+    """Return one row of nodes for each pair of neighbours along the last axis."""
+    low, high = edges[..., :-1].reshape(-1, 1), edges[..., 1:].reshape(-1, 1)
+    return np.asarray(low * (1 - _NODES) / 2 + high * (1 + _NODES) / 2)
+
+
+def _is_finite(values: Floats) -> Floats:
+    """Say at which nodes every derivative has a square that float64 can hold."""
+    return np.asarray((abs(values) < 1e150).all(axis=0))
+
+
+def _before_overflow(z: Floats, values: Floats) -> Floats:
+    """Drop far tails in which a formula such as log(1 + eˣ) has overflowed.
+
+    ``sample`` still checks that the integrand has died out where the rest ends.
+    """
+    bad = z[~_is_finite(values)]
+    low, high = bad[bad < -6].max(initial=-np.inf), bad[bad > 6].min(initial=np.inf)
+    return np.asarray((z[:, 0] > low) & (z[:, -1] < high))
+
+
+def _assess(
+    curve: Curve, x: Floats, z: Floats, weights: Floats, values: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return each panel's share of the variance, its error, and if splitting helps.
+
+    Errors are relative to the spread of the values, not to their size, so that a
+    small variance about a large mean keeps its digits.
+    """
+    top, bottom = values.max(axis=2), values.min(axis=2)
+    noise = 8 * curve.epsilon * (np.maximum(top, -bottom) + curve.size[:, None])
+    mean = (weights * values).sum(axis=(1, 2))[:, None]
+    squares = (weights * (values - mean[..., None]) ** 2).sum(axis=2)
+    spread = np.sqrt(squares.sum(axis=1, keepdims=True)) + 1e-150
+    reach = np.maximum(top - mean, mean - bottom)
+
+    misfit = abs(values @ _MISFIT).sum(axis=2)
+    misfit[misfit < noise] = 0
+    # The factor in z covers the derivatives in the mean and variance as well.
+    mass = weights.sum(axis=1) * (1 + z[:, 0] ** 2)
+    error = (mass * misfit / spread) * (1 + reach / spread)
+    # Rounding x moves the value by its slope times an ULP, in a panel of any width.
+    rounding = 8 * curve.epsilon * abs(x[:, 0]) * (top - bottom)
+    resolvable = misfit * (x[:, -1] - x[:, 0]) > rounding
+    return (squares / spread**2).max(axis=0), error.max(axis=0), resolvable.any(axis=0)
