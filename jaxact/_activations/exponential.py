@@ -1,0 +1,201 @@
+"""The exponential, and the linear units that use it below 0."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxact._core.derivatives import derivatives
+from jaxact._core.elementary import (
+    UNDERFLOW,
+    at_least,
+    at_most,
+    exp,
+    exp_remainder,
+    expm1,
+    exprel_slope,
+    times,
+)
+from jaxact._core.inputs import POSITIVE
+from jaxact._core.registry import INF, Claims, register
+from jaxact._core.wiring import activation
+
+SELU_ALPHA = 1.6732632423543772848170429916717
+SELU_SCALE = 1.0507009873554804934193349852946
+SELU_FLOOR = -SELU_SCALE * SELU_ALPHA
+
+
+@register(
+    "e^x",
+    lambda m, x: m.exp(x),
+    Claims(range=(0, INF), slopes=(0, INF), bounds=(5, 6, 16)),
+)
+@activation()
+def exponential(x: ArrayLike) -> Array:
+    """e^x, for outputs that must be positive, such as a Poisson rate.
+
+    >>> print(jaxact.exponential(jnp.array([-jnp.inf, 0.0])))
+    [0. 1.]
+    """
+    return jnp.exp(x)
+
+
+@derivatives(
+    lambda x, below, above: jnp.where(x > 0, above, below * exp(at_most(x, 0))),
+    lambda x, below, above: expm1(at_most(x, 0)),
+    lambda x, below, above: jnp.where(x > 0, x, 0),
+)
+def _elu(x: Array, below: Array, above: Array) -> Array:
+    return jnp.where(x > 0, above * x, below * expm1(at_most(x, 0)))
+
+
+@register(
+    "x if x > 0, else alpha · (e^x − 1)",
+    lambda m, x, alpha: m.where(x > 0, x, alpha * (m.exp(x) - 1)),
+    Claims(range=(-1, INF), slopes=(0, 1), joins={0: 1}, bounds=(5, 6, 16)),
+)
+@activation()
+def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
+    """The exponential linear unit: x where x > 0, else alpha · (e^x − 1).
+
+    The slope at 0 is alpha, so there is a kink unless alpha is 1.
+
+    Args:
+        x: The input.
+        alpha: Minus the limit at −inf; any finite number.
+
+    >>> print(jaxact.elu(jnp.array([-jnp.inf, 0.0, 2.0])))
+    [-1.  0.  2.]
+
+    Clevert et al. (2016), arXiv:1511.07289.
+    """
+    return _elu(x, alpha, 1.0)
+
+
+@register(
+    "scale · elu(x, alpha)",
+    lambda m, x, alpha, scale: scale * m.where(x > 0, x, alpha * (m.exp(x) - 1)),
+    Claims(
+        range=(SELU_FLOOR, INF),
+        slopes=(0, SELU_SCALE),
+        kinks={0: -SELU_FLOOR},
+        bounds=(5, 6, 16),
+    ),
+)
+@activation(scale=POSITIVE)
+def selu(
+    x: ArrayLike, *, alpha: ArrayLike = SELU_ALPHA, scale: ArrayLike = SELU_SCALE
+) -> Array:
+    """The self-normalizing unit, scale · elu(x, alpha).
+
+    The default constants map a standard normal to mean 0 and variance 1. The slope at
+    the kink at 0 is scale · alpha, and the limit at −inf is minus that.
+
+    Args:
+        x: The input.
+        alpha: Any finite number.
+        scale: The slope above 0; positive.
+
+    >>> print(jaxact.selu(jnp.array([-jnp.inf, 0.0, 1.0])))
+    [-1.7580993  0.         1.050701 ]
+
+    Klambauer et al. (2017), arXiv:1706.02515.
+    """
+    return _elu(x, scale * alpha, scale)
+
+
+def _celu_by_alpha(x: Array, alpha: Array) -> Array:
+    u = at_least(at_most(x, 0) / alpha, -UNDERFLOW)
+    return -u * u * exprel_slope(u)
+
+
+@derivatives(lambda x, alpha: exp(at_most(x, 0) / alpha), _celu_by_alpha)
+def _celu(x: Array, alpha: Array) -> Array:
+    return jnp.where(x > 0, x, alpha * expm1(at_most(x, 0) / alpha))
+
+
+@register(
+    "x if x > 0, else alpha · (e^(x / alpha) − 1)",
+    lambda m, x, alpha: m.where(x > 0, x, alpha * (m.exp(x / alpha) - 1)),
+    Claims(range=(-1, INF), slopes=(0, 1), joins={0: 1}, bounds=(5, 6, 16)),
+)
+@activation(alpha=POSITIVE)
+def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
+    """x where x > 0, else alpha · (e^(x / alpha) − 1). The slope at 0 is always 1.
+
+    Args:
+        x: The input.
+        alpha: Minus the limit at −inf; positive.
+
+    >>> print(jaxact.celu(jnp.array([-jnp.inf, 0.0, 2.0]), 0.5))
+    [-0.5  0.   2. ]
+
+    Barron (2017), arXiv:1704.07483.
+    """
+    return _celu(x, alpha)
+
+
+def _xielu_slope(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
+    below = alpha_n * expm1(at_most(x, 0))
+    return jnp.where(x > 0, times(x, 2 * alpha_p), below) + beta
+
+
+def _xielu_below(x: Array, alpha_n: Array | float, beta: Array | float) -> Array:
+    x = at_most(x, 0)
+    near = at_least(x, -1)
+    # e^x - 1 - x cancels near 0. Far away, the two linear terms would give inf - inf.
+    series = near * (beta + alpha_n * near * exp_remainder(near))
+    return jnp.where(x < -1, alpha_n * expm1(x) + times(x, beta - alpha_n), series)
+
+
+@derivatives(
+    _xielu_slope,
+    lambda x, *_: jnp.square(jnp.where(x > 0, x, 0)),
+    lambda x, *_: _xielu_below(x, 1.0, 0.0),
+    lambda x, *_: x,
+)
+def _xielu(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
+    above = times(x, times(x, alpha_p) + beta)
+    return jnp.where(x > 0, above, _xielu_below(x, alpha_n, beta))
+
+
+@register(
+    "beta · x + (alpha_p · x² if x > 0, else alpha_n · (e^x − 1 − x))",
+    lambda m, x, alpha_p, alpha_n, beta: (
+        beta * x + m.where(x > 0, alpha_p * x**2, alpha_n * (m.exp(x) - 1 - x))
+    ),
+    Claims(
+        range=(-0.5 - 0.3 * math.log(0.375), INF),
+        limits=(INF, INF),
+        slopes=(0.5 - 0.8, INF),
+        monotonic=False,
+        joins={0: 0.5},
+        bounds=(5, 6, 16),
+        value_in_units=True,
+    ),
+)
+@activation()
+def xielu(
+    x: ArrayLike,
+    alpha_p: ArrayLike = 0.8,
+    alpha_n: ArrayLike = 0.8,
+    beta: ArrayLike = 0.5,
+) -> Array:
+    """alpha_p · x² + beta · x where x > 0, else alpha_n · (e^x − 1 − x) + beta · x.
+
+    The slope is beta at 0, and tends to beta − alpha_n at −inf.
+
+    Args:
+        x: The input.
+        alpha_p: The curvature above 0; finite. This is the effective value, not the
+            raw one that a checkpoint stores.
+        alpha_n: The same below 0.
+        beta: The slope at 0; finite.
+
+    >>> print(jaxact.xielu(jnp.array([0.0, 5.0])))
+    [ 0.  22.5]
+
+    Huang and Schlag (2025), arXiv:2411.13010.
+    """
+    return _xielu(x, alpha_p, alpha_n, beta)

@@ -1,0 +1,259 @@
+"""Activations of the form x · gate(x), where the gate rises smoothly from 0 to 1."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxact._core import logistic, normal
+from jaxact._core.derivatives import derivatives
+from jaxact._core.elementary import UNDERFLOW, at_least, at_most, clamp, exp, times
+from jaxact._core.registry import INF, Claims, register
+from jaxact._core.wiring import activation
+
+
+def _claims(
+    minimum: float, bounds: tuple[float, float, float], *, in_units: bool = False
+) -> Claims:
+    return Claims(
+        range=(minimum, INF),
+        limits=(0, INF),
+        slopes=(0, 1),
+        monotonic=False,
+        bounds=bounds,
+        value_in_units=in_units,
+    )
+
+
+def _logistic_slope(u: Array, w: Array) -> Array:
+    """The slope of x · sigmoid(u), given w = x · du/dx, with a single division."""
+    e = exp(-jnp.abs(u))
+    # On the left, 1 + w is exact where the slope crosses zero.
+    return jnp.where(u < 0, e * ((1 + w) + e), 1 + e * (1 + w)) / (1 + e * (2 + e))
+
+
+def _silu_curvature(u: Array) -> Array:
+    u = clamp(u, UNDERFLOW)
+    return logistic.bell(u) * (2 - u * logistic.tanh(u / 2))
+
+
+@derivatives(_silu_curvature)
+def _silu_slope(u: Array) -> Array:
+    u = clamp(u, UNDERFLOW)
+    return _logistic_slope(u, u)
+
+
+def _silu_by_beta(x: Array, beta: Array) -> Array:
+    return times(x, times(x, logistic.bell(times(x, beta))))
+
+
+@derivatives(lambda x, beta: _silu_slope(times(x, beta)), _silu_by_beta)
+def silu_kernel(x: Array, beta: Array) -> Array:
+    return times(x, logistic.sigmoid(times(x, beta)))
+
+
+_SILU_MINIMUM = -0.2784645427610738
+
+
+@register(
+    "x · sigmoid(beta · x)",
+    lambda m, x, beta: x / (1 + m.exp(-beta * x)),
+    _claims(_SILU_MINIMUM, (5, 6, 16)),
+    aliases=("swish",),
+)
+@activation()
+def silu(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
+    """x · sigmoid(beta · x), also called `swish`.
+
+    It dips to −0.278 at x = −1.278, and tends to 0 at −inf.
+
+    Args:
+        x: The input.
+        beta: The sharpness; any finite number. 0 gives x / 2.
+
+    >>> print(jaxact.silu(jnp.array([0.0, 20.0, jnp.inf])))
+    [ 0. 20. inf]
+
+    Elfwing et al. (2018), arXiv:1702.03118; Ramachandran et al. (2017),
+    arXiv:1710.05941.
+    """
+    return silu_kernel(x, beta)
+
+
+@register(
+    "x · sigmoid(1.702 x)",
+    lambda m, x: x / (1 + m.exp(-1.702 * x)),
+    _claims(_SILU_MINIMUM / 1.702, (5, 6, 16), in_units=True),
+)
+@activation()
+def quick_gelu(x: ArrayLike) -> Array:
+    """x · sigmoid(1.702 x), the rough form of `gelu` that CLIP uses.
+
+    >>> print(f"{jaxact.quick_gelu(1.0):.5f}")
+    0.84580
+
+    Hendrycks and Gimpel (2016), arXiv:1606.08415.
+    """
+    return silu_kernel(x, 1.702)
+
+
+def _mish_curvature(x: Array) -> Array:
+    # With w = sigmoid(-x), the gate is (1 - w²) / (1 + w²).
+    x = clamp(x, UNDERFLOW)
+    s, w = logistic.sigmoid(x), logistic.sigmoid(-x)
+    inverse = 1 / (1 + w * w)
+    gate = s * (1 + w) * inverse
+    return 4 * s * jnp.square(w * inverse) * (2 + x * (w - 2 * gate * s))
+
+
+def _mish_terms(x: Array) -> tuple[Array, Array]:
+    """e^x and n = (1 + e^x)² - 1, so that the gate is n / (n + 2)."""
+    e = exp(at_most(x, 22))  # The gate and the slope have rounded to 1 by then.
+    return e, e * (e + 2)
+
+
+@derivatives(_mish_curvature)
+def _mish_slope(x: Array) -> Array:
+    x = at_most(at_least(x, -UNDERFLOW), 22)
+    e, n = _mish_terms(x)
+    return (n + 4 * x * (e * (e + 1)) / (n + 2)) / (n + 2)
+
+
+@derivatives(_mish_slope)
+def _mish(x: Array) -> Array:
+    _, n = _mish_terms(x)
+    return at_least(x, -UNDERFLOW) * (n / (n + 2))
+
+
+@register(
+    "x · tanh(softplus(x))",
+    lambda m, x: x * m.tanh(m.log(1 + m.exp(x))),
+    _claims(-0.30884341301725043, (5, 6, 16)),
+)
+@activation()
+def mish(x: ArrayLike) -> Array:
+    """x · tanh(softplus(x)). It dips to −0.309 at x = −1.192, and tends to 0 at −inf.
+
+    >>> print(f"{jaxact.mish(1.0):.5f}")
+    0.86510
+
+    Misra (2019), arXiv:1908.08681.
+    """
+    return _mish(x)
+
+
+# The tanh form is x · sigmoid(u), with u = A x + B x³.
+_A = 2 * math.sqrt(2 / math.pi)
+_B = _A * 0.044715
+
+
+def _cubic(x: Array, k: int = 1) -> Array:
+    return x * (_A + k * _B * (x * x))
+
+
+def _tanh_gelu_curvature(x: Array) -> Array:
+    x = clamp(x, normal.REACH)
+    u, du = _cubic(x), _A + 3 * _B * (x * x)
+    bend = 2 * _A + 12 * _B * (x * x) - x * du * du * logistic.tanh(u / 2)
+    return logistic.bell(u) * bend
+
+
+@derivatives(_tanh_gelu_curvature)
+def _tanh_gelu_slope(x: Array) -> Array:
+    x = clamp(x, normal.REACH)
+    return _logistic_slope(_cubic(x), _cubic(x, 3))
+
+
+@derivatives(_tanh_gelu_slope)
+def _tanh_gelu(x: Array) -> Array:
+    x = at_least(x, -normal.REACH)
+    return x * logistic.sigmoid(_cubic(x))
+
+
+def _exact_gelu_curvature(x: Array) -> Array:
+    x = clamp(x, normal.REACH)
+    return normal.density(x) * (2 - x * x)
+
+
+@derivatives(_exact_gelu_curvature)
+def _exact_gelu_slope(x: Array) -> Array:
+    a, g, ratio = normal.tail(x)
+    left = g * (ratio - normal.PEAK * a)
+    return jnp.where(x < 0, left, 1 - left)
+
+
+@derivatives(_exact_gelu_slope)
+def _exact_gelu(x: Array) -> Array:
+    a, g, ratio = normal.tail(x)
+    return jnp.where(x > 0, x, 0) - g * (a * ratio)
+
+
+def gelu_kernel(x: ArrayLike, approximate: bool) -> Array:
+    return _tanh_gelu(x) if approximate else _exact_gelu(x)
+
+
+def textbook_gelu(m: Any, x: Any, approximate: bool) -> Any:
+    if approximate:
+        return x * (1 + m.tanh(m.sqrt(2 / m.pi) * (x + 0.044715 * x**3))) / 2
+    return x * (1 + m.erf(x / m.sqrt(2))) / 2
+
+
+_GELU_MINIMUM = -0.16997120747990366
+
+
+@register(
+    "x · Φ(x)",
+    textbook_gelu,
+    _claims(_GELU_MINIMUM, (5, 6, 16), in_units=True),
+    approximate=False,
+)
+@register(
+    "x · (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2",
+    textbook_gelu,
+    _claims(-0.17004075057125406, (5, 6, 16), in_units=True),
+)
+@activation()
+def gelu(x: ArrayLike, approximate: bool = True) -> Array:
+    """The Gaussian error linear unit x · Φ(x), or by default its tanh form.
+
+    Both dip to −0.170 at x = −0.752, and keep their relative accuracy down the left
+    tail.
+
+    Args:
+        x: The input.
+        approximate: True for x · (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2, the default
+            of JAX. False for the exact form, the default of torch and Keras.
+
+    >>> print(f"{jaxact.gelu(-6.0):.4e} {jaxact.gelu(-6.0, approximate=False):.4e}")
+    -8.4396e-11 -5.9195e-09
+
+    Hendrycks and Gimpel (2016), arXiv:1606.08415.
+    """
+    return gelu_kernel(x, approximate)
+
+
+@register(
+    "min(x · Φ(x), 10)",
+    lambda m, x: m.where(x > 10, 10.0, textbook_gelu(m, x, False)),
+    Claims(
+        range=(_GELU_MINIMUM, 10),
+        limits=(0, 10),
+        slopes=(0, 0),
+        monotonic=False,
+        kinks={10: 1},
+        bounds=(5, 6, 16),
+        value_in_units=True,
+    ),
+)
+@activation()
+def clipped_gelu(x: ArrayLike) -> Array:
+    """The exact `gelu`, clipped at 10 to ease quantization. The slope at 10 is 1.
+
+    >>> print(jaxact.clipped_gelu(jnp.array([0.0, 8.0, 12.0])))
+    [ 0.  8. 10.]
+
+    Wu et al. (2020), arXiv:2004.09602.
+    """
+    return at_most(_exact_gelu(x), 10)

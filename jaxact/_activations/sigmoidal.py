@@ -1,0 +1,148 @@
+"""Smooth S-shaped activations, bounded on both sides."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxact._core import logistic, normal
+from jaxact._core.derivatives import derivatives
+from jaxact._core.elementary import clamp, times
+from jaxact._core.inputs import POSITIVE
+from jaxact._core.registry import Claims, register
+from jaxact._core.wiring import activation
+
+
+@register(
+    "1 / (1 + e^−x)",
+    lambda m, x: 1 / (1 + m.exp(-x)),
+    Claims(range=(0, 1), slopes=(0, 0), bounds=(5, 6, 16)),
+)
+@activation()
+def sigmoid(x: ArrayLike) -> Array:
+    """The logistic function, 1 / (1 + e^−x).
+
+    It stays within [0, 1]. The slope keeps its relative accuracy in both tails, also
+    where the value has rounded to 1.
+
+    >>> print(f"{jaxact.sigmoid(17.0):.1f} {jax.grad(jaxact.sigmoid)(17.0):.3e}")
+    1.0 4.140e-08
+    """
+    return logistic.sigmoid(x)
+
+
+@register(
+    "2 / (1 + e^−2x) − 1",
+    lambda m, x: m.tanh(x),
+    Claims(range=(-1, 1), slopes=(0, 0), symmetry="odd", bounds=(5, 6, 16)),
+)
+@activation()
+def tanh(x: ArrayLike) -> Array:
+    """The hyperbolic tangent, 2 / (1 + e^−2x) − 1.
+
+    It is exactly odd and stays within [−1, 1]. The slope keeps its relative accuracy in
+    both tails, also where the value has rounded to ±1.
+
+    >>> print(jax.grad(jaxact.tanh)(jnp.bfloat16(3.5)))
+    0.00364685
+    """
+    return logistic.tanh(x)
+
+
+def _soft_cap_slope(x: Array, cap: Array) -> Array:
+    return 4 * logistic.bell(2 * (x / cap))
+
+
+def _soft_cap_by_cap(x: Array, cap: Array) -> Array:
+    return logistic.tanh(x / cap) - times(x / cap, _soft_cap_slope(x, cap))
+
+
+@derivatives(_soft_cap_slope, _soft_cap_by_cap)
+def _soft_cap(x: Array, cap: Array) -> Array:
+    return cap * logistic.tanh(x / cap)
+
+
+@register(
+    "cap · tanh(x / cap)",
+    lambda m, x, cap: cap * m.tanh(x / cap),
+    Claims(
+        range=(-30, 30),
+        slopes=(0, 0),
+        symmetry="odd",
+        bounds=(5, 6, 16),
+        value_in_units=True,
+    ),
+    cap=30.0,
+)
+@activation(cap=POSITIVE)
+def soft_cap(x: ArrayLike, cap: ArrayLike) -> Array:
+    """A smooth clip to [−cap, cap]: cap · tanh(x / cap), with slope 1 at 0.
+
+    Args:
+        x: The input.
+        cap: The bound; positive.
+
+    >>> print(jaxact.soft_cap(jnp.array([-1e6, 0.0, 1e6]), 30.0))
+    [-30.   0.  30.]
+
+    Gemma Team (2024), arXiv:2408.00118.
+    """
+    return _soft_cap(x, cap)
+
+
+def _soft_sign_slope(x: Array) -> Array:
+    inverse = 1 / (1 + jnp.abs(x))  # Squaring first would overflow.
+    return inverse * inverse
+
+
+@derivatives(_soft_sign_slope)
+def _soft_sign(x: Array) -> Array:
+    x = clamp(x, 2.0**60)  # The quotient is ±1 long before inf / inf.
+    return x / (1 + jnp.abs(x))
+
+
+@register(
+    "x / (1 + |x|)",
+    lambda m, x: x / (1 + abs(x)),
+    Claims(
+        range=(-1, 1), slopes=(0, 0), symmetry="odd", joins={0: 1}, bounds=(5, 6, 16)
+    ),
+)
+@activation()
+def soft_sign(x: ArrayLike) -> Array:
+    """x / (1 + |x|), which nears ±1 as slowly as 1 / x.
+
+    The slope at 0 is 1. The second derivative jumps there.
+
+    >>> print(jaxact.soft_sign(jnp.array([-jnp.inf, 1.0, 3.0])))
+    [-1.    0.5   0.75]
+
+    Glorot and Bengio (2010), AISTATS.
+    """
+    return _soft_sign(x)
+
+
+@register(
+    "Φ((x − mu) / sigma)",
+    lambda m, x, mu, sigma: (1 + m.erf((x - mu) / (sigma * m.sqrt(2)))) / 2,
+    Claims(range=(0, 1), slopes=(0, 0), bounds=(5, 6, 16), value_in_units=True),
+)
+@activation(sigma=POSITIVE)
+def laplace(
+    x: ArrayLike, mu: ArrayLike = 0.707107, sigma: ArrayLike = 0.282095
+) -> Array:
+    """MEGA's attention function: the normal distribution function Φ((x − mu) / sigma).
+
+    The defaults make it a bounded look-alike of `squared_relu`.
+
+    Args:
+        x: The input.
+        mu: The centre; finite.
+        sigma: The width; positive.
+
+    >>> print(jaxact.laplace(jnp.array([-10.0, 0.707107, 10.0])))
+    [0.  0.5 1. ]
+
+    Ma et al. (2023), arXiv:2209.10655.
+    """
+    # Clamped before dividing, so that sigma's gradient never meets inf × 0.
+    return normal.cdf(clamp(jnp.subtract(x, mu), normal.REACH * sigma) / sigma)

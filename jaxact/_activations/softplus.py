@@ -1,0 +1,126 @@
+"""Smooth rectifiers that never dip below 0, and the mirror image of one."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxact._core import logistic
+from jaxact._core.derivatives import derivatives
+from jaxact._core.elementary import at_least, at_most, clamp, exp, times
+from jaxact._core.inputs import NON_NEGATIVE, POSITIVE
+from jaxact._core.registry import INF, Claims, register
+from jaxact._core.wiring import activation
+
+
+def _softplus_by_beta(x: Array, beta: Array) -> Array:
+    # This is even in x, and on the left its two terms have the same sign.
+    u = -jnp.abs(beta * x)
+    return (times(u, logistic.sigmoid(u)) - logistic.softplus(u)) / beta / beta
+
+
+@derivatives(lambda x, beta: logistic.sigmoid(beta * x), _softplus_by_beta)
+def _softplus(x: Array, beta: Array) -> Array:
+    # The linear part stays unscaled, because beta · x may overflow.
+    return jnp.where(x > 0, x, 0) + logistic.softplus(-jnp.abs(beta * x)) / beta
+
+
+@register(
+    "log(1 + e^(beta · x)) / beta",
+    lambda m, x, beta: m.log(1 + m.exp(beta * x)) / beta,
+    Claims(range=(0, INF), slopes=(0, 1), bounds=(5, 6, 16)),
+)
+@activation(beta=POSITIVE)
+def softplus(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
+    """log(1 + e^(beta · x)) / beta, whose slope is sigmoid(beta · x).
+
+    Args:
+        x: The input.
+        beta: The sharpness; positive. A large one approaches `relu`.
+
+    >>> print(f"{jaxact.softplus(0.0):.6f} {jaxact.softplus(-50.0):.4e}")
+    0.693147 1.9287e-22
+
+    Dugas et al. (2000), NeurIPS.
+    """
+    return _softplus(x, beta)
+
+
+@register(
+    "−log(1 + e^−x)",
+    lambda m, x: -m.log(1 + m.exp(-x)),
+    Claims(range=(-INF, 0), slopes=(1, 0), bounds=(5, 6, 16)),
+)
+@activation()
+def log_sigmoid(x: ArrayLike) -> Array:
+    """log(sigmoid(x)), which is −softplus(−x). It is accurate in both tails.
+
+    >>> print(f"{jaxact.log_sigmoid(-200.0):.1f} {jaxact.log_sigmoid(50.0):.4e}")
+    -200.0 -1.9287e-22
+    """
+    return -logistic.softplus(jnp.negative(x))
+
+
+@register(
+    "√softplus(x)",
+    lambda m, x: m.sqrt(m.log(1 + m.exp(x))),
+    Claims(range=(0, INF), slopes=(0, 0), bounds=(5, 6, 16)),
+)
+@activation()
+def sqrt_softplus(x: ArrayLike) -> Array:
+    """√softplus(x), a score for routing among experts. It tends to e^(x / 2) at −inf.
+
+    >>> print(f"{jaxact.sqrt_softplus(100.0):.1f} {jaxact.sqrt_softplus(-120.0):.3e}")
+    10.0 8.757e-27
+    """
+    x = jnp.asarray(x)
+    # softplus underflows long before its root does. Below -40 it is exactly e^x.
+    root = jnp.sqrt(logistic.softplus(at_least(x, -40)))
+    return jnp.where(x < -40, exp(at_most(x, 0) / 2), root)
+
+
+def _hypot(x: Array, b: Array) -> Array:
+    """√(x² + b), and never 0. Where x² would overflow or underflow, |x| takes over."""
+    root = jnp.sqrt(jnp.square(clamp(x, 2.0**62)) + b)
+    return at_least(at_least(root, jnp.abs(x)), float(jnp.finfo(x.dtype).tiny))
+
+
+def _excess(x: Array, b: Array) -> Array:
+    """squareplus(x) - max(0, x), as a quotient: the difference would cancel."""
+    return b / 2 / (jnp.abs(x) + _hypot(x, b))
+
+
+def _squareplus_curvature(x: Array, b: Array) -> Array:
+    inverse = 1 / _hypot(x, b)
+    return b / 2 * inverse * inverse * inverse
+
+
+@derivatives(_squareplus_curvature, lambda x, b: -x / _hypot(x, b) ** 3 / 4)
+def _squareplus_slope(x: Array, b: Array) -> Array:
+    tail = _excess(x, b) / _hypot(x, b)
+    return jnp.where(x > 0, 1 - tail, tail)
+
+
+@derivatives(_squareplus_slope, lambda x, b: 0.25 / _hypot(x, b))
+def _squareplus(x: Array, b: Array) -> Array:
+    return jnp.where(x > 0, x, 0) + _excess(x, b)
+
+
+@register(
+    "(x + √(x² + b)) / 2",
+    lambda m, x, b: (x + m.sqrt(x**2 + b)) / 2,
+    Claims(range=(0, INF), slopes=(0, 1), bounds=(5, 6, 16)),
+)
+@activation(b=NON_NEGATIVE)
+def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
+    """(x + √(x² + b)) / 2, an algebraic softplus. It tends to b / (4 |x|) at −inf.
+
+    Args:
+        x: The input.
+        b: The smoothness; at least 0, which gives `relu`.
+
+    >>> print(jaxact.squareplus(jnp.array([-jnp.inf, 0.0, 1.5])))
+    [0. 1. 2.]
+
+    Barron (2021), arXiv:2112.11687.
+    """
+    return _squareplus(x, b)

@@ -1,0 +1,55 @@
+"""Hand-written derivatives, for kernels that automatic differentiation gets wrong."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+Kernel = Callable[..., Array]
+
+
+def _apply(partial: Array, tangent: Array) -> Array:
+    if partial.dtype == bool:
+        return jnp.where(partial, tangent, 0)
+    return partial * tangent
+
+
+def derivatives(*partials: Kernel) -> Callable[[Kernel], Kernel]:
+    """Give a kernel one partial derivative for each of its arguments.
+
+    A partial takes the kernel's arguments, and is differentiated in turn for higher
+    orders. A boolean one stands for 0 or 1 and selects the tangent, so that an infinite
+    cotangent stops at a plateau instead of becoming NaN.
+    """
+
+    def decorate(value: Kernel) -> Kernel:
+        kernel = jax.custom_jvp(value)
+
+        def rule(args: tuple[Array, ...], tangents: Any) -> tuple[Array, Array]:
+            terms = [
+                _apply(partial(*args), tangent)
+                for partial, tangent in zip(partials, tangents, strict=True)
+                if not isinstance(tangent, SymbolicZero)
+            ]
+            return kernel(*args), functools.reduce(operator.add, terms)
+
+        kernel.defjvp(rule, symbolic_zeros=True)
+        return lambda x, *params: kernel(x, *(jnp.asarray(p, x.dtype) for p in params))
+
+    return decorate
+
+
+def flat(x: Array, *_: Array) -> Array:
+    """The partial derivative that is 0 everywhere."""
+    return jnp.zeros_like(x, dtype=bool)
+
+
+@derivatives(flat, lambda exact, _: jnp.ones_like(exact))
+def straight_through(exact: Array, smooth: Array) -> Array:
+    """The value of `exact`, with the derivatives of `smooth`."""
+    return exact

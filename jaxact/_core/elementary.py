@@ -1,0 +1,102 @@
+"""Elementary kernels on float32 and float64, each with an exact derivative.
+
+They use multiplications and additions only, so XLA fuses them into their neighbours and
+recomputes them in the backward pass, where it would store a built-in `exp`.
+"""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxact._core import coefficients
+from jaxact._core.derivatives import derivatives
+from jaxact._core.precision import fence
+
+# ln 2 in two parts. The first has few enough bits that n times it is exact.
+_LN2 = {
+    "float32": (0.693359375, -2.1219444005469058e-4),
+    "float64": (0.6931471803691238, 1.9082149292705877e-10),
+}
+# Past this e^-|x| is 0 even in float64. A clamp there keeps inf × 0 away.
+UNDERFLOW = 750.0
+
+
+def at_least(x: Array, low: Array | float) -> Array:
+    """max(x, low), NaN kept. At a tie the slope is x's, where jnp.maximum halves it."""
+    return jnp.where(x < low, low, x)
+
+
+def at_most(x: Array, high: Array | float) -> Array:
+    return jnp.where(x > high, high, x)
+
+
+def clamp(x: Array, limit: Array | float) -> Array:
+    return at_most(at_least(x, -limit), limit)
+
+
+def times(x: Array, factor: Array | float) -> Array:
+    """x · factor, where a factor of 0 gives 0 even if x is infinite."""
+    return jnp.where((factor == 0) & (jnp.abs(x) == math.inf), 0, x) * factor
+
+
+def polynomial(terms: tuple[float, ...], x: Array) -> Array:
+    """Horner's rule, lowest power first."""
+    result = terms[-1] * x + terms[-2]
+    for term in terms[-3::-1]:
+        result = result * x + term
+    return result
+
+
+def _reduce(x: Array) -> tuple[Array, Array]:
+    """Split e^x into 2^n (1 + p), with |p| < 0.42. x must not make 2^n overflow."""
+    info = np.finfo(x.dtype)
+    bias = info.maxexp - 1
+    # At this floor the exponent field is all zeros, so 2^n is exactly 0.
+    x = at_least(x, -bias * math.log(2))
+    # At this size one ULP is 1, so the sum rounds to a whole n and leaves n + bias in
+    # the low bits, from where a shift makes it the exponent.
+    shifter = 1.5 * 2.0**info.nmant + bias
+    shifted = fence(x * math.log2(math.e) + shifter)
+    n = shifted - shifter
+    high, low = _LN2[x.dtype.name]
+    r = x - n * high - n * low
+    bits = lax.bitcast_convert_type(shifted, f"int{info.bits}")
+    power = lax.bitcast_convert_type(bits << info.nmant, x.dtype)
+    (terms,) = coefficients.EXPM1[x.dtype.name]
+    return power, r + r * r * polynomial(terms[1:], r)
+
+
+@derivatives(lambda x: exp(x))
+def exp(x: Array) -> Array:
+    """e^x for x ≤ 88, and exactly 0 where it underflows."""
+    power, p = _reduce(x)
+    return power * p + power
+
+
+@derivatives(exp)
+def expm1(x: Array) -> Array:
+    """e^x - 1 for x ≤ 0."""
+    power, p = _reduce(x)
+    return power * p + (power - 1)
+
+
+@derivatives(lambda x: 1 / (1 + x))
+def log1p(x: Array) -> Array:
+    """log(1 + x) for x in [0, 1]."""
+    (terms,) = coefficients.LOG1P[x.dtype.name]
+    return x + x * x * polynomial(terms[1:], x)
+
+
+def exp_remainder(x: Array) -> Array:
+    """(e^x - 1 - x) / x² for x in [-1, 0], where the subtraction would cancel."""
+    (terms,) = coefficients.EXP_REMAINDER[x.dtype.name]
+    return polynomial(terms, x)
+
+
+def exprel_slope(x: Array) -> Array:
+    """The derivative of (e^x - 1) / x, for finite x ≤ 0."""
+    near, far = at_least(x, -1), at_most(x, -1)
+    series = 1 + (near - 1) * exp_remainder(near)
+    return jnp.where(x < -1, (far * exp(far) - expm1(far)) / (far * far), series)

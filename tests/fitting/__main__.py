@@ -1,0 +1,83 @@
+"""Fit the kernels' approximations and rewrite jaxact/_core/coefficients.py.
+
+Run `python -m tests.fitting` from the repository's root.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from mpmath import mp
+
+from tests.fitting.minimax import fit
+
+mp.dps = 80
+OUTPUT = Path("jaxact/_core/coefficients.py")
+HEADER = '''\
+"""Near-minimax coefficients, lowest power first. Written by `python -m tests.fitting`.
+
+Each entry is a numerator, then a denominator if there is one. The comment gives the
+relative error of the approximation in exact arithmetic.
+"""
+
+Table = dict[str, tuple[tuple[float, ...], ...]]
+'''
+
+
+def exp_remainder(x):
+    return (mp.expm1(x) - x) / x**2
+
+
+def tanh_remainder(z):
+    x = mp.sqrt(z)
+    return (x - mp.tanh(x)) / x**3
+
+
+# name: (what is approximated, function, {dtype: (interval, degrees)})
+HALF = mp.log(2) / 2 * mp.mpf("1.001")
+TARGETS = {
+    "EXPM1": (
+        "(e^r - 1) / r",
+        lambda r: mp.expm1(r) / r,
+        {"float32": ((-HALF, HALF), (5, 0)), "float64": ((-HALF, HALF), (10, 0))},
+    ),
+    "EXP_REMAINDER": (
+        "(e^x - 1 - x) / x^2",
+        exp_remainder,
+        {"float32": ((-1, 0), (6, 0)), "float64": ((-1, 0), (11, 0))},
+    ),
+    "LOG1P": (
+        "log(1 + x) / x",
+        lambda x: mp.log1p(x) / x,
+        {"float32": ((0, 1), (9, 0)), "float64": ((0, 1), (20, 0))},
+    ),
+    "NORMAL_TAIL": (
+        "e^(x^2 / 2) P(Z > x)",
+        lambda x: mp.exp(x * x / 2) * mp.ncdf(-x),
+        {"float32": ((0, 13.3), (4, 5)), "float64": ((0, 37.7), (9, 10))},
+    ),
+    "TANH_REMAINDER": (
+        "(x - tanh(x)) / x^3, in z = x^2",
+        tanh_remainder,
+        {"float32": ((0, 1), (7, 0)), "float64": ((0, 1), (15, 0))},
+    ),
+}
+
+
+def main():
+    lines = [HEADER]
+    for name, (meaning, function, cases) in TARGETS.items():
+        lines += [f"# {meaning}", f"{name}: Table = {{"]
+        for dtype, ((low, high), degrees) in cases.items():
+            *parts, error = fit(function, low, high, degrees, np.dtype(dtype).type)
+            note = f"on [{float(low):.4g}, {float(high):.4g}], to {float(error):.1e}"
+            parts = tuple(tuple(part) for part in parts if len(part) > 1)
+            lines += [f"# {note}", f'"{dtype}": {parts},']
+            print(name, dtype, note)
+        lines += ["}", ""]
+    OUTPUT.write_text("\n".join(lines))
+    subprocess.run([sys.executable, "-m", "ruff", "format", OUTPUT], check=True)
+
+
+main()
