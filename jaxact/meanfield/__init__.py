@@ -5,7 +5,9 @@ Gaussian in float64. Results are deterministic and cached, and are available whi
 tracing.
 """
 
+from jaxact.meanfield._depth import EdgeOfChaos, Propagation, edge_of_chaos, propagate
 from jaxact.meanfield._fixed_point import FixedPoint, fixed_point, moment_map
+from jaxact.meanfield._kernel_shaping import dks, tat
 from jaxact.meanfield._moments import (
     Moments,
     gain,
@@ -13,14 +15,30 @@ from jaxact.meanfield._moments import (
     moments,
     variance_slope,
 )
+from jaxact.meanfield._self_normalizing import (
+    SeluConstants,
+    self_normalizing,
+    solve_selu,
+)
+from jaxact.meanfield._shaped import Shaped
 
 __all__ = [
+    "EdgeOfChaos",
     "FixedPoint",
     "Moments",
+    "Propagation",
+    "SeluConstants",
+    "Shaped",
+    "dks",
+    "edge_of_chaos",
     "fixed_point",
     "gain",
     "initializer",
     "moment_map",
     "moments",
+    "propagate",
+    "self_normalizing",
+    "solve_selu",
+    "tat",
     "variance_slope",
 ]

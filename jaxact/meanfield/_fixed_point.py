@@ -8,13 +8,19 @@ from typing import Literal
 import numpy as np
 
 from jaxact.meanfield import _checks
-from jaxact.meanfield._gaussian import IntegrationError, sample
-from jaxact.meanfield._moments import Moments, moments, moments_jacobian, moments_of
+from jaxact.meanfield._gaussian import IntegralOverflow, sample
+from jaxact.meanfield._moments import (
+    Moments,
+    gaussian_moments,
+    moments,
+    moments_jacobian,
+    moments_of,
+)
 from jaxact.meanfield._target import Curve, Floats, Target, curve
 
 Verdict = Literal["attracted", "marginal", "collapses", "explodes"]
 
-_COLLAPSED, _EXPLODED = 1e-12, 1e12
+_COLLAPSED, _EXPLODED = 1e-12, 1e6
 _MAX_STEPS = 1000
 
 
@@ -88,6 +94,8 @@ def _follow(f: Curve, omega: float, tau: float) -> FixedPoint:
     settled = max(1e-11, 4 * f.epsilon)
     neutral = math.sqrt(settled) / 3  # How far from 1 a rate must be to count.
     floor = max(_COLLAPSED, f.epsilon)
+    mean, var = gaussian_moments(f, 0.0, tau)
+    ceiling = _EXPLODED * max(var + mean**2, 1)
     point, jacobian, creep = np.array([0.0, 1.0]), np.full((2, 2), np.nan), 0.0
 
     def result(mean: float, var: float, verdict: Verdict) -> FixedPoint:
@@ -96,13 +104,11 @@ def _follow(f: Curve, omega: float, tau: float) -> FixedPoint:
 
     for _ in range(_MAX_STEPS):
         mean, var = point
-        if var + mean**2 > _EXPLODED:
+        if var + mean**2 > ceiling:
             return result(math.nan, math.inf, "explodes")
         try:
             s = sample(f, mean * omega, var * tau)
-        except IntegrationError:
-            if var < 1e3:
-                raise
+        except IntegralOverflow:
             return result(math.nan, math.inf, "explodes")
         jacobian = moments_jacobian(s, var * tau) * [omega, tau] + 0.0
         drift = np.array(moments_of(s)) - point

@@ -11,8 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
+from numpy.typing import NDArray
 
 from jaxact.meanfield._target import Curve, Floats
+
+Mask = NDArray[np.bool_]
 
 _GOAL = 1e-12  # Refine down to this relative error, where rounding allows,
 _PROMISE = 1e-9  # and refuse to answer above this one.
@@ -40,6 +43,10 @@ class IntegrationError(ValueError):
     """A Gaussian integral that diverges or cannot be resolved."""
 
 
+class IntegralOverflow(IntegrationError):
+    """One that fails because the Gaussian is so wide that the values overflow."""
+
+
 class Sample(NamedTuple):
     """A quadrature rule for a standard normal ``z``, and a curve's values on it.
 
@@ -59,6 +66,9 @@ def sample(curve: Curve, mean: float, var: float) -> Sample:
     """Return a rule that integrates ``curve`` and its square under N(mean, var)."""
     std = math.sqrt(var)
     where = f"{curve.name} under N({mean:.6g}, {var:.6g})"
+    overflow = IntegralOverflow if var + mean * mean > 100 else IntegrationError
+    if var + mean * mean > 1e290:
+        raise overflow(f"the integral of {where} overflows float64.")
     z = _first_nodes(mean, std)
     values = curve(mean + std * z)
     keep = _before_overflow(z, values)
@@ -67,7 +77,7 @@ def sample(curve: Curve, mean: float, var: float) -> Sample:
     for rounds in range(_MAX_ROUNDS + 1):
         x = mean + std * z
         if not (finite := _is_finite(values)).all():
-            raise IntegrationError(
+            raise overflow(
                 f"cannot integrate {where}: its value or a derivative is not finite "
                 f"near x = {x[~finite][abs(z[~finite]).argmin()]:.6g}, so the "
                 "integral diverges or is undefined."
@@ -88,7 +98,7 @@ def sample(curve: Curve, mean: float, var: float) -> Sample:
     allowed = np.clip(1e3 * curve.epsilon, _PROMISE, 0.05)
     tails = (z[:, 0] < z.min() + 0.25) | (z[:, -1] > z.max() - 0.25)
     if share[tails].sum() > allowed:
-        raise IntegrationError(
+        raise overflow(
             f"the integral of {where} diverges or overflows: its square outgrows the "
             f"Gaussian's tail near x = {x[(share * tails).argmax(), 0]:.6g}."
         )
@@ -100,6 +110,17 @@ def sample(curve: Curve, mean: float, var: float) -> Sample:
         )
         raise IntegrationError(f"the integral of {where} did not converge: {cause}.")
     return Sample(z.ravel(), weights.ravel(), values.reshape(len(values), -1))
+
+
+def sample_shaped(curve: Curve, scale: float, shift: float) -> Sample | None:
+    """Sample f(scale·z + shift) for a search; None if it cannot be standardized."""
+    try:
+        s = sample(curve, shift, scale**2)
+    except IntegrationError:
+        return None
+    mean = s.expect(s.values[0])
+    noise = curve.epsilon**0.6 * (abs(mean) + curve.size[0])
+    return s if s.expect((s.values[0] - mean) ** 2) > noise**2 else None
 
 
 def _first_nodes(mean: float, std: float) -> Floats:
@@ -116,12 +137,12 @@ def _nodes(edges: Floats) -> Floats:
     return np.asarray(low * (1 - _NODES) / 2 + high * (1 + _NODES) / 2)
 
 
-def _is_finite(values: Floats) -> Floats:
+def _is_finite(values: Floats) -> Mask:
     """Say at which nodes every derivative has a square that float64 can hold."""
     return np.asarray((abs(values) < 1e150).all(axis=0))
 
 
-def _before_overflow(z: Floats, values: Floats) -> Floats:
+def _before_overflow(z: Floats, values: Floats) -> Mask:
     """Drop far tails in which a formula such as log(1 + eˣ) has overflowed.
 
     ``sample`` still checks that the integrand has died out where the rest ends.
@@ -133,14 +154,16 @@ def _before_overflow(z: Floats, values: Floats) -> Floats:
 
 def _assess(
     curve: Curve, x: Floats, z: Floats, weights: Floats, values: Floats
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Mask]:
     """Return each panel's share of the variance, its error, and if splitting helps.
 
     Errors are relative to the spread of the values, not to their size, so that a
     small variance about a large mean keeps its digits.
     """
     top, bottom = values.max(axis=2), values.min(axis=2)
-    noise = 8 * curve.epsilon * (np.maximum(top, -bottom) + curve.size[:, None])
+    # A formula may cancel terms of its typical size, as 1 − tanh² does in the tails.
+    magnitude = np.maximum(top, -bottom) + curve.size[:, None]
+    noise = min(256 * curve.epsilon, 0.05) * magnitude
     mean = (weights * values).sum(axis=(1, 2))[:, None]
     squares = (weights * (values - mean[..., None]) ** 2).sum(axis=2)
     spread = np.sqrt(squares.sum(axis=1, keepdims=True)) + 1e-150

@@ -30,7 +30,7 @@ _EPSILON = {"f64": 2.0**-52, "f32": 2.0**-23, "f16": 2.0**-10, "bf16": 2.0**-7}
 def resolve(fn: Target) -> Activation:
     """Return the callable that ``fn`` is or names, refusing one not elementwise."""
     curve(fn)
-    return _lookup(fn)
+    return lookup(fn)
 
 
 def label(fn: Target) -> str:
@@ -80,7 +80,8 @@ def curve(fn: Target, order: int = 0) -> Curve:
     return _named(fn, order) if isinstance(fn, str) else _build(fn, label(fn), order)
 
 
-def _lookup(fn: Target) -> Activation:
+def lookup(fn: Target) -> Activation:
+    """Return the callable that ``fn`` is or names, unchecked."""
     if isinstance(fn, str):
         return jaxact.get(fn)
     if not callable(fn):
@@ -93,14 +94,14 @@ def _lookup(fn: Target) -> Activation:
 
 @functools.lru_cache(maxsize=256)
 def _named(name: str, order: int) -> Curve:
-    return _build(_lookup(name), name, order)
+    return _build(lookup(name), name, order)
 
 
 _checked: dict[Curve, Curve] = {}
 
 
 def _build(fn: Activation, name: str, order: int) -> Curve:
-    lowered = _lower(_lookup(fn), name, order, _BATCH)
+    lowered = _lower(lookup(fn), name, order, _BATCH)
     text = lowered.as_text()
     epsilon = max(_EPSILON[dtype] for dtype in ["f64", *_NARROWING.findall(text)])
     digest = hashlib.sha256(text.encode()).digest()
@@ -160,7 +161,7 @@ def _lower(fn: Activation, name: str, order: int, length: int) -> jax.stages.Low
         derivatives.append(slope(derivatives[-1]))
     with _float64():
         program = jax.jit(lambda x: jnp.stack([f(x) for f in derivatives]))
-        traced = program.trace(jax.ShapeDtypeStruct((length,), jnp.float64))
+        traced: jax.stages.Traced = program.trace(np.zeros(length))
         if len(traced.jaxpr.in_avals) > 1:
             raise ValueError(
                 f"{name} closes over a traced value, which has no number yet. Analyze "
@@ -169,11 +170,21 @@ def _lower(fn: Activation, name: str, order: int, length: int) -> jax.stages.Low
         return traced.lower()
 
 
+@functools.cache
+def _host() -> Any:
+    """Return the CPU, as not every accelerator has float64; None if it is disabled."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
+
+
 @contextlib.contextmanager
 def _float64() -> Iterator[None]:
     """Set aside, on this thread only, the settings that would disturb the analysis."""
     with (
         jax.enable_x64(True),
+        jax.default_device(_host()),
         jax.numpy_dtype_promotion("standard"),
         jax.numpy_rank_promotion("allow"),
         jax.debug_nans(False),
