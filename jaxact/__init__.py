@@ -33,10 +33,13 @@ hard_swish = hard_silu
 
 # These load on first use: each submodule, and each name with the module that holds it.
 _SUBMODULES = ("meanfield",)
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "audit": "jaxact._analysis.audit",
+}
 
 if TYPE_CHECKING:
     from jaxact import meanfield as meanfield
+    from jaxact._analysis.audit import audit
 else:
 
     def __getattr__(name: str) -> object:
@@ -49,6 +52,7 @@ else:
 
 __all__ = [
     "alpha_dropout",
+    "audit",
     "celu",
     "clipped_gelu",
     "elu",
