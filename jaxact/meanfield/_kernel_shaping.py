@@ -153,6 +153,7 @@ def _solve(name: str, f: Curve, target: float) -> _Constants:
         return np.array([math.log(size / target), (trial.variance_slope - 1) / size])
 
     roots: list[_Constants] = []
+    came_close = False
     for ring in itertools.pairwise(_SHIFTS):
         for side, method in itertools.product((1, -1), _METHODS[name]):
             equations = functools.partial(residual, method)
@@ -160,12 +161,15 @@ def _solve(name: str, f: Curve, target: float) -> _Constants:
                 found = optimize.root(
                     lambda x, at: at(*x), start, (equations,), options=options
                 )
-                solved = abs(found.fun).max() * target < tolerance
-                if solved and (s := sampled(*found.x)):
+                miss = abs(found.fun).max()
+                came_close |= miss < 0.05
+                if miss * target < tolerance and (s := sampled(*found.x)):
                     scale, shift = math.exp(found.x[0]), float(found.x[1])
                     roots.append((scale, shift, *method(s, scale)[2:]))
         if any(abs(root[1]) <= ring[1] for root in roots):
             break
+    if not roots and came_close:
+        raise ValueError(f"{name}: the solver did not converge for {f.name}.")
     if not roots:
         raise ValueError(
             f"{name}: no solution for {f.name} with input_scale from 2⁻¹² to 16 and "

@@ -17,7 +17,8 @@ class Shaped:
     """``output_scale · (fn(input_scale · x + input_shift) + output_shift)``.
 
     An ordinary activation: it keeps the dtype, rounds a narrow float once, works
-    under every transformation, and hashes and pickles if ``fn`` does.
+    under every transformation, and hashes and pickles if ``fn`` does. Like
+    ``jax.jit``, it takes ``fn`` to be pure: if ``fn`` changes, shape it again.
     """
 
     fn: Activation

@@ -161,13 +161,14 @@ def _lower(fn: Activation, name: str, order: int, length: int) -> jax.stages.Low
         derivatives.append(slope(derivatives[-1]))
     with _float64():
         program = jax.jit(lambda x: jnp.stack([f(x) for f in derivatives]))
-        traced: jax.stages.Traced = program.trace(np.zeros(length))
+        traced = program.trace(np.zeros(length))
         if len(traced.jaxpr.in_avals) > 1:
             raise ValueError(
                 f"{name} closes over a traced value, which has no number yet. Analyze "
                 "it with concrete parameters, such as their initial values."
             )
-        return traced.lower()
+        lowered: jax.stages.Lowered = traced.lower()
+        return lowered
 
 
 @functools.cache
