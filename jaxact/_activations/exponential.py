@@ -11,7 +11,7 @@ from jaxact._core.elementary import (
     UNDERFLOW,
     at_least,
     at_most,
-    exp,
+    quick_exp,
     exp_remainder,
     expm1,
     exprel_slope,
@@ -42,7 +42,7 @@ def exponential(x: ArrayLike) -> Array:
 
 
 @derivatives(
-    lambda x, below, above: jnp.where(x > 0, above, below * exp(at_most(x, 0))),
+    lambda x, below, above: jnp.where(x > 0, above, below * quick_exp(at_most(x, 0))),
     lambda x, below, above: expm1(at_most(x, 0)),
     lambda x, below, above: jnp.where(x > 0, x, 0),
 )
@@ -110,7 +110,7 @@ def _celu_by_alpha(x: Array, alpha: Array) -> Array:
     return -u * u * exprel_slope(u)
 
 
-@derivatives(lambda x, alpha: exp(at_most(x, 0) / alpha), _celu_by_alpha)
+@derivatives(lambda x, alpha: quick_exp(at_most(x, 0) / alpha), _celu_by_alpha)
 def _celu(x: Array, alpha: Array) -> Array:
     return jnp.where(x > 0, x, alpha * expm1(at_most(x, 0) / alpha))
 

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxact._core import logistic, normal
 from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import UNDERFLOW, at_least, at_most, clamp, exp, times
+from jaxact._core.elementary import UNDERFLOW, at_least, at_most, clamp, exp, polynomial, quick_exp, times
 from jaxact._core.registry import INF, Claims, register
 from jaxact._core.wiring import activation
 
@@ -29,14 +29,20 @@ def _claims(
 
 def _logistic_slope(u: Array, w: Array) -> Array:
     """The slope of x · sigmoid(u), given w = x · du/dx, with a single division."""
-    e = exp(-jnp.abs(u))
+    e = quick_exp(-jnp.abs(u))
     # On the left, 1 + w is exact where the slope crosses zero.
     return jnp.where(u < 0, e * ((1 + w) + e), 1 + e * (1 + w)) / (1 + e * (2 + e))
 
 
+def _logistic_curvature(u: Array, p: Array | float, q: Array) -> Array:
+    """bell(u) · (p - q · tanh(|u| / 2)), with the near cancellation left to p - q."""
+    e = quick_exp(-jnp.abs(u))
+    return logistic.bell(u) * ((p - q) + e * (p + q)) / (1 + e)
+
+
 def _silu_curvature(u: Array) -> Array:
     u = clamp(u, UNDERFLOW)
-    return logistic.bell(u) * (2 - u * logistic.tanh(u / 2))
+    return _logistic_curvature(u, 2, jnp.abs(u))
 
 
 @derivatives(_silu_curvature)
@@ -51,7 +57,8 @@ def _silu_by_beta(x: Array, beta: Array) -> Array:
 
 @derivatives(lambda x, beta: _silu_slope(times(x, beta)), _silu_by_beta)
 def silu_kernel(x: Array, beta: Array) -> Array:
-    return times(x, logistic.sigmoid(times(x, beta)))
+    u = times(x, beta)
+    return logistic.gate(jnp.where(u < -UNDERFLOW, 0, x), u)
 
 
 _SILU_MINIMUM = -0.2784645427610738
@@ -99,31 +106,32 @@ def quick_gelu(x: ArrayLike) -> Array:
     return silu_kernel(x, 1.702)
 
 
+# With e = e^x and d = (1 + e)² + 1, the gate of mish is 1 - 2 / d. Its derivatives are
+# polynomials in e over powers of d, grouped so that little cancels.
+_MISH_LINEAR = 22  # From here on the gate and the slope round to 1.
+
+
 def _mish_curvature(x: Array) -> Array:
-    # With w = sigmoid(-x), the gate is (1 - w²) / (1 + w²).
     x = clamp(x, UNDERFLOW)
-    s, w = logistic.sigmoid(x), logistic.sigmoid(-x)
-    inverse = 1 / (1 + w * w)
-    gate = s * (1 + w) * inverse
-    return 4 * s * jnp.square(w * inverse) * (2 + x * (w - 2 * gate * s))
-
-
-def _mish_terms(x: Array) -> tuple[Array, Array]:
-    """e^x and n = (1 + e^x)² - 1, so that the gate is n / (n + 2)."""
-    e = exp(at_most(x, 22))  # The gate and the slope have rounded to 1 by then.
-    return e, e * (e + 2)
+    e = exp(-jnp.abs(x))
+    terms = (4 + 2 * x, 8 + 2 * x, 6 - 3 * x, 2 - 2 * x)
+    left = e * polynomial(terms, e) / polynomial((2, 2, 1), e) ** 3
+    right = e * e * polynomial(terms[::-1], e) / polynomial((1, 2, 2), e) ** 3
+    return 4 * jnp.where(x < 0, left, right)
 
 
 @derivatives(_mish_curvature)
 def _mish_slope(x: Array) -> Array:
-    x = at_most(at_least(x, -UNDERFLOW), 22)
-    e, n = _mish_terms(x)
-    return (n + 4 * x * (e * (e + 1)) / (n + 2)) / (n + 2)
+    x = at_most(at_least(x, -UNDERFLOW), _MISH_LINEAR)
+    e = quick_exp(x)
+    above = e * polynomial((4 * (x + 1), 4 * x + 6, 4, 1), e)
+    return jnp.where(x == _MISH_LINEAR, 1, above / jnp.square(e * (e + 2) + 2))
 
 
 @derivatives(_mish_slope)
 def _mish(x: Array) -> Array:
-    _, n = _mish_terms(x)
+    e = exp(at_most(x, _MISH_LINEAR))
+    n = e * (e + 2)
     return at_least(x, -UNDERFLOW) * (n / (n + 2))
 
 
@@ -150,14 +158,15 @@ _B = _A * 0.044715
 
 
 def _cubic(x: Array, k: int = 1) -> Array:
-    return x * (_A + k * _B * (x * x))
+    """A x + k B x³. Most of it is the exact 2x, so it is rounded nearly once."""
+    return 2 * x + x * (_A - 2 + k * _B * (x * x))
 
 
 def _tanh_gelu_curvature(x: Array) -> Array:
     x = clamp(x, normal.REACH)
-    u, du = _cubic(x), _A + 3 * _B * (x * x)
-    bend = 2 * _A + 12 * _B * (x * x) - x * du * du * logistic.tanh(u / 2)
-    return logistic.bell(u) * bend
+    du = _A + 3 * _B * (x * x)
+    p = 2 * _A + 12 * _B * (x * x)
+    return _logistic_curvature(_cubic(x), p, jnp.abs(x) * du * du)
 
 
 @derivatives(_tanh_gelu_curvature)
@@ -169,25 +178,25 @@ def _tanh_gelu_slope(x: Array) -> Array:
 @derivatives(_tanh_gelu_slope)
 def _tanh_gelu(x: Array) -> Array:
     x = at_least(x, -normal.REACH)
-    return x * logistic.sigmoid(_cubic(x))
+    return logistic.gate(x, x * (_A + _B * (x * x)), quick_exp)
 
 
 def _exact_gelu_curvature(x: Array) -> Array:
     x = clamp(x, normal.REACH)
-    return normal.density(x) * (2 - x * x)
+    return normal.PEAK * quick_exp(-0.5 * x * x) * (2 - x * x)
 
 
 @derivatives(_exact_gelu_curvature)
 def _exact_gelu_slope(x: Array) -> Array:
-    a, g, ratio = normal.tail(x)
-    left = g * (ratio - normal.PEAK * a)
+    a = at_most(jnp.abs(x), normal.REACH)
+    left = quick_exp(-0.5 * a * a) * (normal.tail_ratio(a) - normal.PEAK * a)
     return jnp.where(x < 0, left, 1 - left)
 
 
 @derivatives(_exact_gelu_slope)
 def _exact_gelu(x: Array) -> Array:
-    a, g, ratio = normal.tail(x)
-    return jnp.where(x > 0, x, 0) - g * (a * ratio)
+    a = at_most(jnp.abs(x), normal.REACH)
+    return jnp.where(x > 0, x, 0) - quick_exp(-0.5 * a * a) * (a * normal.tail_ratio(a))
 
 
 def gelu_kernel(x: ArrayLike, approximate: bool) -> Array:

@@ -6,7 +6,7 @@ from jax.typing import ArrayLike
 
 from jaxact._core import coefficients, logistic
 from jaxact._core.derivatives import derivatives, flat
-from jaxact._core.elementary import clamp, polynomial
+from jaxact._core.elementary import clamp, expm1, polynomial
 from jaxact._core.inputs import NON_NEGATIVE, NUMBER
 from jaxact._core.registry import INF, Claims, register
 from jaxact._core.wiring import activation
@@ -83,7 +83,14 @@ def hard_shrink(x: ArrayLike, threshold: ArrayLike = 0.5) -> Array:
     return _hard_shrink(x, threshold)
 
 
-@derivatives(lambda x: jnp.square(logistic.tanh(x)))
+@derivatives(lambda x: 8 * logistic.tanh(x) * logistic.bell(2 * x))
+def _tanh_squared(x: Array) -> Array:
+    # Squaring tanh would double its error. In this form the square's error cancels.
+    m = expm1(-2 * jnp.abs(x))
+    return m * m / (m * m + 4 * (1 + m))
+
+
+@derivatives(_tanh_squared)
 def _tanh_shrink(x: Array) -> Array:
     size, near = jnp.abs(x), clamp(x, 1)
     (terms,) = coefficients.TANH_REMAINDER[x.dtype.name]

@@ -1,12 +1,14 @@
 """Smooth S-shaped activations, bounded on both sides."""
 
+import math
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._core import logistic, normal
 from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import clamp, times
+from jaxact._core.elementary import clamp, exp, expm1, times
 from jaxact._core.inputs import POSITIVE
 from jaxact._core.registry import Claims, register
 from jaxact._core.wiring import activation
@@ -58,7 +60,9 @@ def _soft_cap_by_cap(x: Array, cap: Array) -> Array:
 
 @derivatives(_soft_cap_slope, _soft_cap_by_cap)
 def _soft_cap(x: Array, cap: Array) -> Array:
-    return cap * logistic.tanh(x / cap)
+    # The rational tanh leaves no room for two more roundings; this form does.
+    m = expm1(-jnp.abs(x / (cap / 2)))
+    return jnp.copysign(cap * (m / (m + 2)), x)
 
 
 @register(
@@ -121,28 +125,37 @@ def soft_sign(x: ArrayLike) -> Array:
     return _soft_sign(x)
 
 
+_MU, _SIGMA = 0.707107, 0.282095
+_AT_ZERO = math.exp(-((_MU / _SIGMA) ** 2) / 2)
+
+
+def _gaussian(x: Array) -> Array:
+    """e^(-z²/2) over its value at x = 0. Going through z would round away a small x."""
+    x = clamp(x, normal.REACH)
+    return exp(x * (2 * _MU - x) * (0.5 / _SIGMA**2))
+
+
+@derivatives(lambda x: _AT_ZERO * normal.PEAK / _SIGMA * _gaussian(x))
+def _laplace(x: Array) -> Array:
+    z = clamp(x / _SIGMA - _MU / _SIGMA, normal.REACH)
+    tail = _AT_ZERO * _gaussian(x) * normal.tail_ratio(jnp.abs(z))
+    return jnp.where(z < 0, tail, 1 - tail)
+
+
 @register(
-    "Φ((x − mu) / sigma)",
-    lambda m, x, mu, sigma: (1 + m.erf((x - mu) / (sigma * m.sqrt(2)))) / 2,
+    "Φ((x − 0.707107) / 0.282095)",
+    lambda m, x: (1 + m.erf((x - _MU) / (_SIGMA * m.sqrt(2)))) / 2,
     Claims(range=(0, 1), slopes=(0, 0), bounds=(5, 6, 16), value_in_units=True),
 )
-@activation(sigma=POSITIVE)
-def laplace(
-    x: ArrayLike, mu: ArrayLike = 0.707107, sigma: ArrayLike = 0.282095
-) -> Array:
-    """MEGA's attention function: the normal distribution function Φ((x − mu) / sigma).
+@activation()
+def laplace(x: ArrayLike) -> Array:
+    """MEGA's attention function, Φ((x − 0.707107) / 0.282095).
 
-    The defaults make it a bounded look-alike of `squared_relu`.
+    This normal distribution function is a bounded look-alike of `squared_relu`.
 
-    Args:
-        x: The input.
-        mu: The centre; finite.
-        sigma: The width; positive.
-
-    >>> print(jaxact.laplace(jnp.array([-10.0, 0.707107, 10.0])))
+    >>> print(jaxact.laplace(jnp.array([-10.0, 0.707107, 10.0])).round(5))
     [0.  0.5 1. ]
 
     Ma et al. (2023), arXiv:2209.10655.
     """
-    # Clamped before dividing, so that sigma's gradient never meets inf × 0.
-    return normal.cdf(clamp(jnp.subtract(x, mu), normal.REACH * sigma) / sigma)
+    return _laplace(x)

@@ -13,24 +13,24 @@ from jaxact._core.registry import register
 from jaxact._core.rows import Axes, center, masked, reciprocal, row_sum, shift
 from jaxact._core.wiring import activation
 
-_GRID = 2.0**12
+# From about 2^12 entries XLA adds contiguous float32 rows in a tree. Otherwise it may
+# add one entry after another, which loses up to 30 ULP on a row of 128.
+_TREE_SUM_SIZE = 2**16
 
 
 def _split_sum(e: Array, axes: Axes) -> tuple[Array, Array]:
-    """The sum of each row in two parts: multiples of 1 / _GRID, and what is left.
-
-    The first part adds up exactly. So small terms are not lost beside the largest, in
-    whatever order the backend adds them.
-    """
-    scaled = e * _GRID
-    whole = jnp.floor(scaled)
-    return row_sum(whole, axes) / _GRID, row_sum(scaled - whole, axes) / _GRID
+    """Each row's sum in two parts: whole numbers, added exactly, and the rest."""
+    whole = jnp.floor(e)
+    return row_sum(whole, axes), row_sum(e - whole, axes)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def normalize(d: Array, axes: Axes) -> Array:
     """Softmax of shifted scores."""
     e = jnp.exp(d)
+    if e.size >= _TREE_SUM_SIZE and e.dtype == jnp.float32 and axes == (e.ndim - 1,):
+        return e * reciprocal(row_sum(e, axes))
+    e *= 2**12  # Nearly all of the sum is now in whole numbers.
     whole, rest = _split_sum(e, axes)
     return e * reciprocal(whole + rest)
 
@@ -55,9 +55,8 @@ def _log_normalize(d: Array, axes: Axes) -> Array:
 def _log_normalize_jvp(
     axes: Axes, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
-    (d,) = primals
-    tangent = center(*tangents, normalize(d, axes), axes)
-    return _log_normalize(d, axes), jnp.where(d == -math.inf, 0, tangent)
+    y = _log_normalize(*primals, axes)
+    return y, jnp.where(y == -math.inf, 0, center(*tangents, jnp.exp(y), axes))
 
 
 def _softmax(name: str, x: ArrayLike, axis: Axis, where: ArrayLike | None) -> Array:
@@ -70,7 +69,7 @@ def _softmax(name: str, x: ArrayLike, axis: Axis, where: ArrayLike | None) -> Ar
     lambda m, x: m.exp(x) / m.sum(m.exp(x)),
     kind="simplex",
 )
-@activation(recompute=False)
+@activation(rowwise=True)
 def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """Turn scores into probabilities: e^x / Σ e^x along `axis`.
 
@@ -96,7 +95,7 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
     lambda m, x: m.exp(-x) / m.sum(m.exp(-x)),
     kind="simplex",
 )
-@activation(recompute=False)
+@activation(rowwise=True)
 def softmin(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """softmax(−x): the smallest entry gets the most. Here +inf is what gets nothing.
 
@@ -116,7 +115,7 @@ def softmin(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
     lambda m, x: x - m.log(m.sum(m.exp(x))),
     kind="simplex",
 )
-@activation(recompute=False)
+@activation(rowwise=True)
 def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`, x − log Σ e^x, accurate also where it is near 0.
 

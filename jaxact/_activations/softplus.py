@@ -6,7 +6,7 @@ from jax.typing import ArrayLike
 
 from jaxact._core import logistic
 from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import at_least, at_most, clamp, exp, times
+from jaxact._core.elementary import at_least, at_most, clamp, exp, log1p, times
 from jaxact._core.inputs import NON_NEGATIVE, POSITIVE
 from jaxact._core.registry import INF, Claims, register
 from jaxact._core.wiring import activation
@@ -60,6 +60,31 @@ def log_sigmoid(x: ArrayLike) -> Array:
     return -logistic.softplus(jnp.negative(x))
 
 
+# Below this softplus is exactly e^x. That underflows long before its root does.
+_EXPONENTIAL = -40
+
+
+def _sqrt_softplus_curvature(x: Array) -> Array:
+    near = at_most(at_least(x, _EXPONENTIAL), float(jnp.finfo(x.dtype).max))
+    s, e = logistic.softplus(near), exp(-jnp.abs(near))
+    bend = jnp.where(x < 0, s - e / 2, e * s - 0.5) / ((1 + e) * s)
+    return _sqrt_softplus_slope(x) * bend
+
+
+@derivatives(_sqrt_softplus_curvature)
+def _sqrt_softplus_slope(x: Array) -> Array:
+    root = _sqrt_softplus(x)
+    ratio = logistic.sigmoid(x) / at_least(root, 2.0**-60)
+    return jnp.where(x < _EXPONENTIAL, root, ratio) / 2
+
+
+@derivatives(_sqrt_softplus_slope)
+def _sqrt_softplus(x: Array) -> Array:
+    far = x < _EXPONENTIAL
+    e = exp(-jnp.abs(jnp.where(far, x / 2, x)))
+    return jnp.where(far, e, jnp.sqrt(jnp.where(x > 0, x, 0) + log1p(e)))
+
+
 @register(
     "√softplus(x)",
     lambda m, x: m.sqrt(m.log(1 + m.exp(x))),
@@ -72,10 +97,7 @@ def sqrt_softplus(x: ArrayLike) -> Array:
     >>> print(f"{jaxact.sqrt_softplus(100.0):.1f} {jaxact.sqrt_softplus(-120.0):.3e}")
     10.0 8.757e-27
     """
-    x = jnp.asarray(x)
-    # softplus underflows long before its root does. Below -40 it is exactly e^x.
-    root = jnp.sqrt(logistic.softplus(at_least(x, -40)))
-    return jnp.where(x < -40, exp(at_most(x, 0) / 2), root)
+    return _sqrt_softplus(x)
 
 
 def _hypot(x: Array, b: Array) -> Array:

@@ -82,7 +82,7 @@ def _first_largest(scores: Array, axes: tuple[int, ...]) -> Array:
 
 
 @register("softmax((logits + Gumbel noise) / temperature)", kind="random")
-@activation(recompute=False, temperature=POSITIVE)
+@activation(rowwise=True, temperature=POSITIVE)
 def gumbel_softmax(
     key: Array,
     logits: ArrayLike,

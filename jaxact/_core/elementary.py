@@ -41,7 +41,7 @@ def times(x: Array, factor: Array | float) -> Array:
     return jnp.where((factor == 0) & (jnp.abs(x) == math.inf), 0, x) * factor
 
 
-def polynomial(terms: tuple[float, ...], x: Array) -> Array:
+def polynomial(terms: tuple[Array | float, ...], x: Array) -> Array:
     """Horner's rule, lowest power first."""
     result = terms[-1] * x + terms[-2]
     for term in terms[-3::-1]:
@@ -49,8 +49,11 @@ def polynomial(terms: tuple[float, ...], x: Array) -> Array:
     return result
 
 
-def _reduce(x: Array) -> tuple[Array, Array]:
-    """Split e^x into 2^n (1 + p), with |p| < 0.42. x must not make 2^n overflow."""
+def _reduce(x: Array, exact: bool) -> tuple[Array, Array, tuple[float, ...]]:
+    """Write e^x as 2^n e^r, with |r| < 0.35. Return 2^n, r and (e^r - 1) / r's terms.
+
+    Unless `exact`, r is off by as much as a rounding of x, which saves a step.
+    """
     info = np.finfo(x.dtype)
     bias = info.maxexp - 1
     # At this floor the exponent field is all zeros, so 2^n is exactly 0.
@@ -59,27 +62,39 @@ def _reduce(x: Array) -> tuple[Array, Array]:
     # the low bits, from where a shift makes it the exponent.
     shifter = 1.5 * 2.0**info.nmant + bias
     shifted = fence(x * math.log2(math.e) + shifter)
-    n = shifted - shifter
-    high, low = _LN2[x.dtype.name]
-    r = x - n * high - n * low
     bits = lax.bitcast_convert_type(shifted, f"int{info.bits}")
     power = lax.bitcast_convert_type(bits << info.nmant, x.dtype)
-    (terms,) = coefficients.EXPM1[x.dtype.name]
-    return power, r + r * r * polynomial(terms[1:], r)
+    for part in _LN2[x.dtype.name] if exact else [math.log(2)]:
+        x = x - (shifted - shifter) * part
+    return power, x, coefficients.EXPM1[x.dtype.name][0]
+
+
+def _exp(x: Array, exact: bool) -> Array:
+    power, r, terms = _reduce(x, exact)
+    return power * polynomial((1, *terms), r)
 
 
 @derivatives(lambda x: exp(x))
 def exp(x: Array) -> Array:
-    """e^x for x ≤ 88, and exactly 0 where it underflows."""
-    power, p = _reduce(x)
-    return power * p + power
+    """e^x for x up to `overflow`, where it is inf. It is exactly 0 if it underflows."""
+    return _exp(x, exact=True)
 
 
-@derivatives(exp)
+@derivatives(lambda x: quick_exp(x))
+def quick_exp(x: Array) -> Array:
+    """`exp` of a point within one ULP of x: for slopes, and for a rounded x."""
+    return _exp(x, exact=False)
+
+
+def overflow(x: Array) -> float:
+    return np.finfo(x.dtype).maxexp * math.log(2)
+
+
+@derivatives(quick_exp)
 def expm1(x: Array) -> Array:
-    """e^x - 1 for x ≤ 0."""
-    power, p = _reduce(x)
-    return power * p + (power - 1)
+    """e^x - 1 for x ≤ 0. Where r is inexact, e^x is too small for that to show."""
+    power, r, terms = _reduce(x, exact=False)
+    return power * (r + r * r * polynomial(terms[1:], r)) + (power - 1)
 
 
 @derivatives(lambda x: 1 / (1 + x))

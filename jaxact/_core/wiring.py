@@ -94,6 +94,7 @@ def activation(
     *,
     recompute: bool = True,
     exact: bool = False,
+    rowwise: bool = False,
     integers: bool = False,
     ordered: tuple[str, ...] = (),
     **domains: policy.Domain,
@@ -104,6 +105,8 @@ def activation(
         recompute: Keep only the inputs for the backward pass. Turn it off where the
             body's own residual is smaller, such as a mask.
         exact: The body only selects among values, so it runs in the input's dtype.
+        rowwise: The body reduces over rows. It is left open to XLA's fusion of those,
+            and recomputed only if its float32 residual would outweigh a narrow input.
         integers: Integer inputs stay integers.
         ordered: Two parameters, of which the first must not be above the second.
         domains: The domain of each parameter that is not just finite.
@@ -117,13 +120,18 @@ def activation(
             given = wiring.signature.bind(*args, **kwargs).arguments
             arrays, rest = wiring.prepare(given, integers)
 
-            def rounded(*arrays: Array) -> Array:
-                work = working_dtype(jnp.result_type(*arrays))
-                wide = arrays if exact else [fence(x.astype(work)) for x in arrays]
-                y = body(**dict(zip(wiring.inputs, wide, strict=True)), **rest)
-                return round_like(y if exact else fence(y), arrays)
+            dtype = jnp.result_type(*arrays)
+            work = dtype if exact else working_dtype(dtype)
+            guard = jnp.asarray if exact or rowwise else fence
 
-            return (jax.checkpoint(rounded) if recompute else rounded)(*arrays)
+            def rounded(*arrays: Array) -> Array:
+                wide = (guard(x.astype(work)) for x in arrays)
+                y = body(**dict(zip(wiring.inputs, wide, strict=True)), **rest)
+                return round_like(guard(y), arrays, by_bits=not rowwise)
+
+            if dtype != work if rowwise else recompute:
+                return jax.checkpoint(rounded, prevent_cse=not rowwise)(*arrays)
+            return rounded(*arrays)
 
         evaluate.__name__ = evaluate.__qualname__ = label
         evaluate.__signature__ = wiring.signature  # type: ignore[attr-defined]

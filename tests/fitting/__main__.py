@@ -57,12 +57,20 @@ TARGETS = {
         lambda x: mp.exp(x * x / 2) * mp.ncdf(-x),
         {"float32": ((0, 13.3), (4, 5)), "float64": ((0, 37.7), (9, 10))},
     ),
+    "TANH_HALF": (
+        "2 tanh(x / 2) / x, in z = x^2. The error is the one it causes in tanh(x).",
+        lambda z: 2 * mp.tanh(mp.sqrt(z) / 2) / mp.sqrt(z),
+        {"float32": ((0, 9.5**2), (3, 2)), "float64": ((0, 20**2), (6, 6))},
+    ),
     "TANH_REMAINDER": (
         "(x - tanh(x)) / x^3, in z = x^2",
         tanh_remainder,
         {"float32": ((0, 1), (7, 0)), "float64": ((0, 1), (15, 0))},
     ),
 }
+# The doubling formula damps an error by sech(x). The far end counts extra, so that the
+# result rounds to exactly 1 there.
+IMPORTANCE = {"TANH_HALF": lambda z: mp.sech(mp.sqrt(z)) * (1 + z / 50)}
 
 
 def main():
@@ -70,7 +78,9 @@ def main():
     for name, (meaning, function, cases) in TARGETS.items():
         lines += [f"# {meaning}", f"{name}: Table = {{"]
         for dtype, ((low, high), degrees) in cases.items():
-            *parts, error = fit(function, low, high, degrees, np.dtype(dtype).type)
+            importance = IMPORTANCE.get(name, lambda x: 1)
+            round_to = np.dtype(dtype).type
+            *parts, error = fit(function, low, high, degrees, round_to, importance)
             note = f"on [{float(low):.4g}, {float(high):.4g}], to {float(error):.1e}"
             parts = tuple(tuple(part) for part in parts if len(part) > 1)
             lines += [f"# {note}", f'"{dtype}": {parts},']

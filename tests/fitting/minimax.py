@@ -15,11 +15,12 @@ def _least_squares(columns, target):
     return mp.lu_solve(gram, [mp.fdot(column, target) for column in columns])
 
 
-def fit(function, low, high, degrees, round_to):
+def fit(function, low, high, degrees, round_to, importance):
     """Return (numerator, denominator, worst relative error) for P/Q ≈ function.
 
     The fit is exact at 0. Coefficients are rounded one at a time, lowest power first,
-    and the rest are refitted to absorb each rounding.
+    and the rest are refitted to absorb each rounding. The error at x counts
+    `importance(x)` times.
     """
     low, high = mp.mpf(low), mp.mpf(high)
     xs = [
@@ -27,6 +28,7 @@ def fit(function, low, high, degrees, round_to):
         for k in range(NODES)
     ]
     ys = [function(x) for x in xs]
+    ks = [importance(x) for x in xs]
     p = [mp.mpf(float(function(mp.mpf("1e-20"))))] + [0] * degrees[0]
     q = [1] + [0] * degrees[1]
     free = [(side, k) for k in range(1, max(degrees) + 1) for side in (p, q)]
@@ -34,14 +36,14 @@ def fit(function, low, high, degrees, round_to):
     weights = [mp.one] * NODES
 
     def errors():
-        pairs = zip(xs, ys, strict=True)
-        return [abs(_horner(p, x) / _horner(q, x) / y - 1) for x, y in pairs]
+        nodes = zip(xs, ys, ks, strict=True)
+        return [k * abs(_horner(p, x) / _horner(q, x) / y - 1) for x, y, k in nodes]
 
     def refit():
         # P/Q = y becomes linear as P - yQ = 0, scaled by the previous Q.
         rows = [
-            (x, y, mp.sqrt(w) / (y * _horner(q, x)))
-            for x, y, w in zip(xs, ys, weights, strict=True)
+            (x, y, k * mp.sqrt(w) / (y * _horner(q, x)))
+            for x, y, k, w in zip(xs, ys, ks, weights, strict=True)
         ]
         for side, k in free:
             side[k] = 0

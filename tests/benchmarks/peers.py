@@ -1,0 +1,31 @@
+"""What each activation is compared with."""
+
+import functools
+
+import jax
+import optax
+
+import jaxact
+
+
+def jax_peer(record):
+    """The function of `jax.nn` or Optax, else the formula in plain `jax.numpy`."""
+    if record.name == "sparsemax":
+        return jax.vmap(optax.projections.projection_simplex)
+    if hasattr(jax.nn, record.name):
+        return functools.partial(getattr(jax.nn, record.name), **record.params)
+    return record.textbook and jaxact.textbook(record.name, **record.params)
+
+
+def torch_peer(record):
+    """The torch module that computes the same, if there is one."""
+    from torch import nn
+
+    ours = jaxact.get(record.name, **record.params)
+    modules = {jaxact.gelu: nn.GELU("tanh")}
+    needs_arguments = ("MultiheadAttention", "PReLU", "Threshold")
+    for name in set(nn.modules.activation.__all__).difference(needs_arguments):
+        module = getattr(nn, name)()
+        module.dim = -1
+        modules[jaxact.get(name, source="torch")] = module
+    return modules.get(ours)

@@ -1,0 +1,51 @@
+"""Time several functions against each other in one interleaved run."""
+
+import os
+import platform
+import random
+import statistics
+import time
+
+import jax
+
+
+def race(*calls, seconds=0.2, pause=0.0):
+    """The median time of each call in seconds, after about `seconds` on each.
+
+    Short bursts alternate in random order, so that drift in the machine and the state
+    of the allocator fall on all alike. A `pause` before each burst lets another
+    library's threads stop spinning.
+    """
+
+    def burst(call, repeats):
+        start = time.perf_counter()
+        for _ in range(repeats):
+            result = call()
+            for array in result if isinstance(result, tuple) else (result,):
+                if isinstance(array, jax.Array):
+                    array.block_until_ready()
+            del result, array
+        return (time.perf_counter() - start) / repeats
+
+    for call in calls:
+        burst(call, 2)
+    slowest = max(burst(call, 2) for call in calls)
+    repeats = max(1, min(200, int(seconds / 40 / slowest)))
+    samples = [[] for _ in calls]
+    order = list(range(len(calls)))
+    for _ in range(max(7, min(40, int(seconds / slowest)))):
+        random.shuffle(order)
+        for index in order:
+            if pause:
+                time.sleep(pause)
+                burst(calls[index], 1)
+            samples[index].append(burst(calls[index], repeats))
+    return [statistics.median(times) for times in samples]
+
+
+def machine():
+    device = jax.devices()[0].device_kind
+    return (
+        f"JAX {jax.__version__}, Python {platform.python_version()}, {device}, "
+        f"{platform.machine()}, {os.cpu_count()} cores"
+    )

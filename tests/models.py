@@ -1,0 +1,100 @@
+"""Small models, built on either jaxact or jax.nn, for training steps."""
+
+import functools
+import types
+
+import jax
+import jax.numpy as jnp
+
+JAX_NN = types.SimpleNamespace(
+    **vars(jax.nn), swiglu=lambda gate, up: jax.nn.silu(gate) * up
+)
+
+
+def _weights(depth, dtype, seed, **shapes):
+    keys = jax.random.split(jax.random.key(seed), len(shapes))
+    return {
+        name: jax.random.normal(key, (depth, *shape), dtype) * shape[0] ** -0.5
+        for key, (name, shape) in zip(keys, shapes.items(), strict=True)
+    }
+
+
+def stack(layer, weights, x, scanned):
+    if scanned:
+        return jax.lax.scan(lambda x, w: (layer(w, x), None), x, weights)[0]
+    for index in range(len(jax.tree.leaves(weights)[0])):
+        x = layer({name: w[index] for name, w in weights.items()}, x)
+    return x
+
+
+def _training_step(layer, weights, x, scanned):
+    """The function that gives the loss and its gradient, and its arguments."""
+
+    def loss(weights, x):
+        return jnp.mean(jnp.square(stack(layer, weights, x, scanned)))
+
+    return jax.jit(jax.value_and_grad(loss)), (weights, x)
+
+
+def mlp_step(act, scanned, depth=10, width=64, batch=4096):
+    weights = _weights(depth, "float32", 0, w=(width, width), b=(width,))
+    x = jax.random.normal(jax.random.key(1), (batch, width))
+    return _training_step(
+        lambda w, x: act(x @ w["w"] + w["b"][None]), weights, x, scanned
+    )
+
+
+def _norm(x):
+    wide = x.astype("float32")
+    scale = jax.lax.rsqrt(jnp.mean(wide * wide, -1, keepdims=True) + 1e-6)
+    return (wide * scale).astype(x.dtype)
+
+
+def feed_forward(lib, gated, w, x):
+    h = _norm(x)
+    up = h @ w["up"]
+    return x + (lib.swiglu(h @ w["gate"], up) if gated else lib.gelu(up)) @ w["down"]
+
+
+def block(lib, gated, w, x, heads=4):
+    """A pre-norm causal transformer block."""
+    batch, length, width = x.shape
+    qkv = (_norm(x) @ w["qkv"]).reshape(batch, length, 3, heads, -1)
+    q, k, v = jnp.moveaxis(qkv, 2, 0)
+    scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) * (width // heads) ** -0.5
+    attention = lib.softmax(scores, where=jnp.tri(length, dtype=bool)[None, None])
+    mixed = jnp.einsum("bhqk,bkhd->bqhd", attention, v).reshape(x.shape)
+    return feed_forward(lib, gated, w, x + mixed @ w["out"])
+
+
+def block_weights(depth, width, dtype="float32", seed=0):
+    wide = (width, 4 * width)
+    shapes = {"qkv": (width, 3 * width), "out": (width, width), "down": wide[::-1]}
+    return _weights(depth, dtype, seed, up=wide, gate=wide, **shapes)
+
+
+def block_step(lib, gated, scanned, layer=block, depth=4, width=128):
+    x = jax.random.normal(jax.random.key(1), (8, 128, width))
+    layer = functools.partial(layer, lib, gated)
+    return _training_step(layer, block_weights(depth, width), x, scanned)
+
+
+def physics_step(act, depth=4, width=64, points=2048):
+    """A step on the residual of u'' + u = 0, which differentiates `act` three times."""
+    weights = _weights(depth, "float32", 0, w=(width, width), b=(width,))
+
+    def u(weights, t):
+        x = t * jnp.linspace(-2, 2, width)
+        return stack(lambda w, x: act(x @ w["w"] + w["b"]), weights, x, False).sum()
+
+    def residual(weights, t):
+        return jax.grad(jax.grad(u, 1), 1)(weights, t) + u(weights, t)
+
+    def loss(weights, ts):
+        return jnp.mean(jnp.square(jax.vmap(residual, (None, 0))(weights, ts)))
+
+    return jax.jit(jax.value_and_grad(loss)), (weights, jnp.linspace(-1, 1, points))
+
+
+def temporary_bytes(compiled):
+    return compiled.memory_analysis().temp_size_in_bytes
