@@ -32,14 +32,23 @@ swish = silu
 hard_swish = hard_silu
 
 # These load on first use: each submodule, and each name with the module that holds it.
-_SUBMODULES = ("meanfield",)
+_SUBMODULES = ("linen", "meanfield", "nnx", "plot", "testing")
 _LAZY: dict[str, str] = {
+    "activation_stats": "jaxact._analysis.diagnose",
     "audit": "jaxact._analysis.audit",
+    "describe": "jaxact._analysis.describe",
+    "diagnose": "jaxact._analysis.diagnose",
 }
 
 if TYPE_CHECKING:
+    from jaxact import linen as linen
     from jaxact import meanfield as meanfield
+    from jaxact import plot as plot
+    from jaxact import testing as testing
+    from jaxact import nnx as nnx
     from jaxact._analysis.audit import audit
+    from jaxact._analysis.describe import describe
+    from jaxact._analysis.diagnose import activation_stats, diagnose
 else:
 
     def __getattr__(name: str) -> object:
@@ -51,10 +60,13 @@ else:
 
 
 __all__ = [
+    "activation_stats",
     "alpha_dropout",
     "audit",
     "celu",
     "clipped_gelu",
+    "describe",
+    "diagnose",
     "elu",
     "entmax",
     "exponential",

@@ -1,0 +1,292 @@
+"""What `diagnose` sees through, what it refuses, and what it leaves as it was."""
+
+import inspect
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import jaxact
+from jaxact._analysis.diagnose.calls import plan
+from jaxact._analysis.diagnose.layout import output_axes
+from jaxact._core.registry import RECORDS
+from tests.diagnose.reference import (
+    assert_measures,
+    assert_relu,
+    assert_same,
+    assert_tanh,
+    normal,
+)
+
+X = normal(6, 6) - np.float32([0, 9, 0, 0, 0, 0])
+W = normal(6, 6, seed=1)
+
+
+def model(x, w=W):
+    return jaxact.tanh(jaxact.relu(x) @ w)
+
+
+def assert_model(report, x=X, w=W):
+    first, second = report.layers
+    assert_relu(first, x)
+    assert_tanh(second, np.maximum(x, 0) @ w)
+
+
+def with_custom_vjp(f):
+    wrapped = jax.custom_vjp(lambda x: f(x))
+    wrapped.defvjp(lambda x: (f(x), None), lambda _, g: (g,))
+    return wrapped
+
+
+@pytest.mark.parametrize("wrap", [jax.jit, jax.checkpoint, jax.vmap, with_custom_vjp])
+def test_it_sees_through_a_wrapper_that_has_already_run(wrap):
+    wrapped = wrap(model)
+    wrapped(X)
+    report = jaxact.diagnose(wrapped, X)
+    assert_model(report)
+    line = inspect.getsourcelines(model)[1] + 1
+    assert [layer.place for layer in report.layers] == [f"{__file__}:{line}"] * 2
+
+
+def test_it_works_with_jit_disabled():
+    with jax.disable_jit():
+        assert_model(jaxact.diagnose(model, X))
+
+
+def test_equal_programs_keep_their_own_places():
+    first = jaxact.diagnose(lambda x: jaxact.relu(x), X).layers[0].place
+    second = jaxact.diagnose(lambda x: jaxact.relu(x), X).layers[0].place
+    assert int(second.rpartition(":")[2]) == int(first.rpartition(":")[2]) + 1
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_scan_gives_one_entry_for_each_iteration(reverse):
+    weights = normal(3, 6, 6, seed=2)
+
+    def deep(x, bias):
+        def layer(h, w):
+            h = jaxact.relu(h @ w + bias)
+            return h, h
+
+        _, stacked = lax.scan(layer, x, weights, reverse=reverse)
+        return jaxact.relu(stacked[0] - 1)
+
+    *layers, last = jaxact.diagnose(deep, X, jnp.float32(0.5)).layers
+    h, outputs = X, {}
+    for layer, n in zip(layers, [2, 1, 0] if reverse else [0, 1, 2], strict=True):
+        assert layer.iteration == (n,)
+        assert_relu(layer, h @ weights[n] + 0.5)
+        h = outputs[n] = np.maximum(h @ weights[n] + 0.5, 0)
+    assert_relu(last, outputs[0] - 1)
+
+
+def test_a_cond_in_nested_loops_reports_the_branches_taken():
+    def inner(i, x):
+        return lax.switch(i, [jaxact.relu, lambda x: x - 0.5, jaxact.tanh], x)
+
+    def looped(x):
+        return lax.fori_loop(0, 2, lambda _, x: lax.fori_loop(0, 3, inner, x), x)
+
+    layers = jaxact.diagnose(looped, X).layers
+    assert [(layer.activation, layer.iteration) for layer in layers] == [
+        ("relu", (0, 0)),
+        ("tanh", (0, 2)),
+        ("relu", (1, 0)),
+        ("tanh", (1, 2)),
+    ]
+    assert_relu(layers[2], np.tanh(np.maximum(X, 0) - 0.5))
+
+
+def test_reports_merge_across_branches():
+    def branching(flag, x):
+        return jaxact.relu(lax.cond(flag, jaxact.tanh, lambda x: x, x))
+
+    off, on = (jaxact.diagnose(branching, jnp.array(f), X) for f in (False, True))
+    assert [layer.activation for layer in off.layers] == ["relu"]
+    tanh, relu = off.merge(on).layers
+    assert_tanh(tanh, X)
+    assert_relu(relu, np.concatenate([X, np.tanh(X)]))
+
+
+def test_vmap_keeps_the_units_where_the_model_has_them():
+    # Square, so that no shape gives the answer away.
+    assert_model(jaxact.diagnose(jax.vmap(jax.jit(model), in_axes=1), X.T))
+    cube = normal(6, 6, 6) + X[None]
+    nested = jax.vmap(jax.vmap(jaxact.relu, in_axes=1), in_axes=2)
+    assert_relu(*jaxact.diagnose(nested, cube.transpose(2, 1, 0)).layers, cube)
+
+
+def test_vmap_over_parameters():
+    alpha = np.float32(normal(6, 6, seed=3) > 0) / 2  # channels × members
+    ensemble = jax.vmap(jaxact.prelu, in_axes=(None, 1))
+    slope = np.where(X < 0, alpha.T[:, None], 1)
+    (layer,) = jaxact.diagnose(ensemble, X, alpha).layers
+    assert_measures(layer, X * slope, slope, slope == 0)
+
+
+def test_vmap_over_a_surrogate():
+    threshold = np.float32([0, -9, 1, 2, 3, 4])
+
+    def spikes(x):
+        return jaxact.step(x, threshold, surrogate=jaxact.hard_tanh)
+
+    (layer,) = jaxact.diagnose(jax.vmap(spikes, in_axes=1), X.T).layers
+    inside = abs(X - threshold) <= 1
+    assert_measures(layer, threshold <= X, inside, ~inside)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_no_activation_hides_its_units_from_vmap(dtype):
+    """It rests on a `custom_jvp` in each, so one without is refused."""
+    refused = set()
+    for record in RECORDS:
+        if record.kind in ("elementwise", "gated"):
+            inputs = [jnp.ones((4, 3), dtype)] * len(record.wiring.inputs)
+            (call,) = plan(jax.make_jaxpr(jax.vmap(record, 1))(*inputs)).values()
+            try:
+                assert output_axes(call, 0) == [1, 0], record.label
+            except NotImplementedError:
+                refused.add(record.name)
+    assert refused <= {"identity", "exponential"}
+
+
+def test_equinox_models():
+    mlp = eqx.nn.MLP(6, 2, 6, 2, activation=jaxact.relu, key=jax.random.key(0))
+    report = jaxact.diagnose(lambda m, x: jax.vmap(m)(x), mlp, X)
+    h = X
+    for layer, linear in zip(report.layers, mlp.layers[:2], strict=True):
+        h = h @ np.asarray(linear.weight).T + np.asarray(linear.bias)
+        assert_relu(layer, h)
+        h = np.maximum(h, 0)
+    assert_same(jaxact.diagnose(eqx.filter_jit(eqx.filter_vmap(mlp)), X), report)
+    assert jaxact.diagnose(mlp, X[0]).layers[0].shape == (6,)
+
+
+def test_an_equinox_model_has_the_gradients_of_jax_nn():
+    def gradients(activation):
+        mlp = eqx.nn.MLP(6, 2, 6, 1, activation=activation, key=jax.random.key(0))
+        step = eqx.filter_jit(eqx.filter_grad(lambda m: jax.vmap(m)(X).sum()))
+        return step(mlp).layers[0].weight
+
+    expected = gradients(jax.nn.silu)
+    np.testing.assert_allclose(gradients(jaxact.silu), expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, lambda f: lambda x: jax.jit(lambda x: f(x))(x)]
+)
+def test_it_reflects_what_the_model_closes_over_now(wrap):
+    state = {"shift": 0.0, "bias": np.zeros((6, 6), np.float32)}
+    closure = wrap(lambda x: jaxact.relu(x + state["bias"] + state["shift"]))
+    for change in (
+        lambda: None,
+        lambda: state["bias"].fill(-1),
+        lambda: state.update(bias=jnp.asarray(W)),
+        lambda: state.update(bias=jnp.asarray(-W)),
+        lambda: state.update(shift=1.0),
+    ):
+        change()
+        (layer,) = jaxact.diagnose(closure, X).layers
+        assert_relu(layer, X + state["bias"] + state["shift"])
+
+
+def test_it_reflects_a_change_in_a_surrogates_derivative_alone():
+    def spiking(gain):
+        surrogate = jax.custom_jvp(lambda x: x)
+        surrogate.defjvps(lambda t, *_: gain * t)
+        return lambda x: jaxact.step(x, surrogate=surrogate)
+
+    slopes = [jaxact.diagnose(spiking(g), X).layers[0].mean_slope for g in (1.0, 2.0)]
+    assert slopes == [1, 2]
+
+
+def test_new_parameters_do_not_compile_again(caplog):
+    def scanned(w):
+        return lambda x: lax.scan(lambda h, _: (model(h, w), None), x, length=1)
+
+    jaxact.diagnose(scanned(W), X)
+    with jax.log_compiles():
+        assert_model(jaxact.diagnose(scanned(-W), X), w=-W)
+        assert "Compiling" not in caplog.text
+        jaxact.diagnose(scanned(W), X[:2])
+        assert "Compiling" in caplog.text
+
+
+def test_compiled_programs_stay_as_they_were():
+    def text():
+        return jax.jit(lambda x: model(x)).lower(X).as_text()
+
+    before = text()
+    jaxact.diagnose(model, X)
+    assert text() == before
+
+
+def test_mutable_arrays_are_not_changed():
+    count = jax.new_ref(jnp.ones(()))
+
+    def counting(x):
+        count[...] += 1
+        return jaxact.relu(x + count[...])
+
+    assert_relu(*jaxact.diagnose(counting, X).layers, X + 2)
+    assert count[...] == 1
+
+
+def in_while(x):
+    return lax.while_loop(lambda x: x.sum() > 1, lambda x: jaxact.relu(x) / 2, x)
+
+
+def in_callback(x):
+    return jax.pure_callback(jaxact.relu, jax.ShapeDtypeStruct(x.shape, x.dtype), x)
+
+
+def in_export(x):
+    return jax.export.export(jax.jit(jaxact.relu))(X).call(x)
+
+
+def in_shard_map(x):
+    mesh = jax.make_mesh((2,), ("data",), (jax.sharding.AxisType.Auto,))
+    spec = jax.P("data")
+    return jax.shard_map(jaxact.relu, mesh=mesh, in_specs=spec, out_specs=spec)(x)
+
+
+def in_root(x):
+    return lax.custom_root(jaxact.tanh, x, lambda f, x: x - f(x), lambda _, y: y)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "message"),
+    [
+        (in_while, r"inside the while at .*test_programs.py:\d+. Use lax.scan"),
+        (in_callback, "cannot see into the pure_callback"),
+        (in_export, "cannot see into the call_exported"),
+        (in_shard_map, "inside the shard_map"),
+        (jax.grad(lambda x: jax.jit(model)(x).sum()), "forward pass alone"),
+        (lambda x: jax.jvp(jaxact.relu, (x,), (x,)), "forward pass alone"),
+    ],
+)
+def test_what_it_cannot_see_is_an_error(hidden, message):
+    with pytest.raises(NotImplementedError, match=message):
+        jaxact.diagnose(lambda x: hidden(jaxact.tanh(x)), X)
+
+
+def test_it_sees_into_a_root_finder():
+    assert_tanh(*jaxact.diagnose(in_root, X).layers, X)
+
+
+def test_loops_without_activations_are_just_run():
+    def looping(x):
+        x = lax.while_loop(lambda x: x.max() > 1, lambda x: x / 2, x)
+        return jaxact.relu(jaxact.sparsemax(x) - 0.1)
+
+    assert [layer.activation for layer in jaxact.diagnose(looping, X).layers] == [
+        "relu"
+    ]
+
+
+def test_under_jit_it_points_to_activation_stats():
+    with pytest.raises(TypeError, match="activation_stats"):
+        jax.jit(lambda x: jaxact.diagnose(model, x))(X)
