@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +16,9 @@ from jaxact._core.lookup import Configured
 from jaxact._core.registry import Record, call_text
 from jaxact.meanfield._target import Activation, Floats, Target, _float64, label
 
+DTypes = DTypeLike | Sequence[DTypeLike]
 DTYPES = ("float32", "bfloat16", "float16")
+ALL_DTYPES = ("float64", *DTYPES)
 _BATCH = 2**13  # One input shape, so one compilation.
 
 
@@ -43,9 +45,7 @@ def titled(fns: Iterable[Target], named: dict[str, Target]) -> list[tuple[str, T
     return pairs
 
 
-def float_types(
-    dtypes: DTypeLike | Iterable[DTypeLike], allowed: tuple[str, ...] = DTYPES
-) -> list[np.dtype]:
+def float_types(dtypes: DTypes, allowed: tuple[str, ...] = DTYPES) -> list[np.dtype]:
     """One dtype or several, as a list. Refuse any that is not `allowed`."""
     several: Any = dtypes if isinstance(dtypes, list | tuple) else [dtypes]
     names = [d if isinstance(d, str) else np.dtype(d).name for d in several]
@@ -76,17 +76,17 @@ def orders(fn: Activation, *which: int) -> Callable[[Array], tuple[Array, ...]]:
     return lambda x: tuple(derivative(kept, order)(x) for order in which)
 
 
-def batched(
-    program: Callable[[Array], Any], dtype: DTypeLike
-) -> Callable[[Floats], Floats]:
+def batched(program: Callable[..., Any], dtype: DTypeLike) -> Callable[..., Floats]:
     """Run `program` in `dtype` on float64 arrays, and stack its results."""
     x64 = needs_x64(dtype)
 
-    def run(x: Floats) -> Floats:
+    def run(*arrays: Floats) -> Floats:
+        shape, size = arrays[0].shape, arrays[0].size
         with settings(x64):
-            batches = np.resize(x, (-(-x.size // _BATCH), _BATCH)).astype(dtype)
-            parts = [np.stack(program(jnp.asarray(batch))) for batch in batches]
-            y = np.concatenate(parts, axis=1)[:, : x.size].astype(np.float64)
-        return y.reshape(-1, *x.shape)
+            rows = [np.resize(x, (-(-size // _BATCH), _BATCH)) for x in arrays]
+            batches = zip(*(row.astype(dtype) for row in rows), strict=True)
+            parts = [np.stack(program(*map(jnp.asarray, args))) for args in batches]
+            y = np.concatenate(parts, axis=1)[:, :size].astype(np.float64)
+        return y.reshape(-1, *shape)
 
     return run

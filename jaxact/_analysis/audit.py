@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -11,7 +11,7 @@ from rich.progress import Progress
 from rich.text import Text
 
 from jaxact._analysis._render import Report, table
-from jaxact._analysis._subject import DTYPES, float_types, title
+from jaxact._analysis._subject import DTYPES, DTypes, float_types, title
 from jaxact._analysis.scan import COUNTS, ERRORS, Accuracy, Scanner
 from jaxact.meanfield._target import Target
 
@@ -55,7 +55,7 @@ def audit(
     fn: Target,
     reference: Target | None = None,
     *,
-    dtypes: DTypeLike | Iterable[DTypeLike] = DTYPES,
+    dtypes: DTypes = DTYPES,
     exhaustive: bool = False,
 ) -> Audit:
     """Measure the worst error of an activation's value and slope in each dtype.

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxact._analysis._subject import needs_x64, orders, settings
-from jaxact._analysis.ulp import error, negligible, sweep, ulp
+from jaxact._analysis.ulp import error, negligible, sweep, ulp, unverified
 from jaxact.meanfield._target import Target, resolve
 
 CHUNK = 2**16  # Inputs per call: all of a 16-bit type, and small enough for the cache.
@@ -95,11 +95,11 @@ def _judge(chunk: Chunk, curvature: Array | None) -> tuple[list[Array], list[Arr
     slope, bend = chunk.true[1], 0.0 if curvature is None else curvature
     dtype = chunk.x.dtype
     info, x = jnp.finfo(dtype), chunk.x.astype("float64")
-    errors, nonfinite, unverified, judged = [], [], [], []
+    errors, nonfinite, unknown, judged = [], [], [], []
     for order, (actual, true) in enumerate(zip(chunk.actual, chunk.true, strict=True)):
         flushed = (abs(x) < negligible(dtype)) & (actual == chunk.at_zero[order])
-        unverified.append(jnp.isnan(true) | (jnp.isinf(true) & jnp.isfinite(actual)))
-        judged.append(~flushed & ~unverified[-1])
+        unknown.append(unverified(actual, true))
+        judged.append(~flushed & ~unknown[-1])
         for change in 0.0, (slope, bend)[order] * ulp(x, dtype):
             errors.append(jnp.where(judged[-1], error(actual, true, change=change), 0))
         # Rounding may carry a result from just below the largest number to inf.
@@ -109,7 +109,7 @@ def _judge(chunk: Chunk, curvature: Array | None) -> tuple[list[Array], list[Arr
     held = abs(slope) >= max(negligible(dtype), float(info.smallest_subnormal))
     crossing = abs(slope) < 2.0**-20 * abs(x * bend)  # 0 is a fair answer there.
     lost = judged[1] & (chunk.actual[1] == 0) & held & ~crossing
-    return errors, [*nonfinite, lost, unverified[0] | unverified[1]]
+    return errors, [*nonfinite, lost, unknown[0] | unknown[1]]
 
 
 judge = jax.jit(_judge)
@@ -120,11 +120,11 @@ def _news(chunk: Chunk, curvature: Array | None, records: Array) -> Array:
     """Where there is a fault or a new worst error."""
     errors, faults = _judge(chunk, curvature)
     news = [e > record for e, record in zip(errors, records, strict=True)]
-    return functools.reduce(jnp.logical_or, news + faults)
+    return jnp.asarray(functools.reduce(jnp.logical_or, news + faults))
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _count_from(first: np.generic, dtype: np.dtype) -> Array:
+def _count_from(first: Array, dtype: np.dtype) -> Array:
     return (first + jnp.arange(CHUNK, dtype=first.dtype)).view(dtype)
 
 

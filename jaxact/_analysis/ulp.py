@@ -81,6 +81,11 @@ def error(
     )
 
 
+def unverified(actual: ArrayLike, true: ArrayLike) -> Array:
+    """Where the reference is no evidence: it is NaN, or it alone has overflowed."""
+    return jnp.isnan(true) | (jnp.isinf(true) & jnp.isfinite(actual))
+
+
 def sweep(
     dtype: DTypeLike, size: int = 2**18, around: Iterable[float] = ()
 ) -> np.ndarray:

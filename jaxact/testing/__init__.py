@@ -1,0 +1,38 @@
+"""Assertions about any activation, for a pytest suite.
+
+Each runs a fixed sweep, which finds the same fault on every run, and then a hypothesis
+search under the current profile. A failure is an `AssertionError` with a simple input,
+and the expected and actual results there.
+"""
+
+try:
+    import hypothesis  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "jaxact.testing needs hypothesis: pip install 'jaxact[testing]'",
+        name=error.name,
+    ) from error
+
+from jaxact.testing import strategies
+from jaxact.testing._assertions import (
+    assert_accurate,
+    assert_monotonic,
+    assert_non_saturating,
+    assert_range,
+    assert_self_normalizing,
+    assert_simplex,
+    assert_zero_centered,
+)
+from jaxact.testing._check import check_activation
+
+__all__ = [
+    "assert_accurate",
+    "assert_monotonic",
+    "assert_non_saturating",
+    "assert_range",
+    "assert_self_normalizing",
+    "assert_simplex",
+    "assert_zero_centered",
+    "check_activation",
+    "strategies",
+]

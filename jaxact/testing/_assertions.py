@@ -1,0 +1,350 @@
+"""Assert that a function has a property that it claims."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxact import meanfield
+from jaxact._analysis import shape, verdicts
+from jaxact._analysis import ulp as ulps
+from jaxact._analysis._subject import (
+    ALL_DTYPES,
+    DTypes,
+    batched,
+    float_types,
+    needs_x64,
+    orders,
+    settings,
+    title,
+)
+from jaxact.meanfield._target import Floats, Target, curve, lookup, resolve
+from jaxact.testing import strategies
+from jaxact.testing._search import (
+    EVERYWHERE,
+    Domain,
+    explore,
+    inputs,
+    require,
+    search,
+    show,
+    simplest,
+)
+
+Values = Callable[[Floats], Floats]
+
+
+def _each(
+    fn: Target, dtypes: DTypes, order: int = 0
+) -> Iterator[tuple[np.dtype, Values]]:
+    """Each dtype, with a derivative of `fn` compiled for it."""
+    program = jax.jit(orders(resolve(fn), order))
+    for dtype in float_types(dtypes, ALL_DTYPES):
+        run = batched(program, dtype)
+        yield dtype, functools.partial(lambda run, x: run(x)[0], run)
+
+
+def _spacing(y: Floats | float, dtype: np.dtype) -> Floats:
+    spacing = batched(_ulp(dtype), np.float64)(np.asarray(y, np.float64))[0]
+    return np.asarray(spacing)
+
+
+@functools.cache
+def _ulp(dtype: np.dtype) -> Any:
+    return jax.jit(lambda y: [ulps.ulp(y, dtype)])
+
+
+def _not_negative(name: str, value: float) -> None:
+    if not value >= 0:
+        raise ValueError(f"`{name}` must be at least 0, got {value}.")
+
+
+def assert_range(
+    fn: Target,
+    low: float,
+    high: float,
+    *,
+    dtypes: DTypes = "float32",
+    domain: Domain = EVERYWHERE,
+) -> None:
+    """Assert that low ≤ fn(x) ≤ high for finite x, the bounds rounded to the dtype.
+
+    A bound that `fn` settles at in a tail is exact. An interior extreme may pass its
+    bound by rounding: 8 ULP, or 1 ULP in a 16-bit type.
+
+    Args:
+        fn: An elementwise JAX callable, or a registered name.
+        low: The lower bound, or -inf.
+        high: The upper bound, or inf.
+        dtypes: Any of float64, float32, bfloat16 and float16.
+        domain: The least and the greatest input to try.
+
+    >>> from jaxact import testing
+    >>> testing.assert_range(jax.nn.silu, 0, jnp.inf)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: silu leaves its range in float32: at x = -0.5, expected 0 to inf, ...
+    """
+    __tracebackhide__ = True
+    if not low <= high:
+        raise ValueError(f"`low` must not be above `high`, got {low} and {high}.")
+    for dtype, f in _each(fn, dtypes):
+        x = inputs(dtype, domain)
+        with np.errstate(all="ignore"):
+            y = f(x)
+            tops = [shape.peaks(f, x, y, sign)[0] for sign in (-1, 1)]
+            x = np.union1d(x, np.concatenate(tops).astype(dtype).astype(np.float64))
+            bounds = np.array([low, high]).astype(dtype).astype(np.float64)
+            slack = _spacing(bounds, dtype) * (8 if dtype.itemsize > 2 else 1)
+            settles = (abs(y[[0, -1], None] - bounds) <= slack).any(axis=0)
+            bounds += np.where(settles, 0, slack) * [-1, 1]
+        probe = functools.partial(
+            _outside, f, dtype, bounds, f"{low:.9g} to {high:.9g}"
+        )
+        search(title(fn), probe, x, dtype, domain)
+
+
+def _outside(
+    f: Values, dtype: np.dtype, bounds: Floats, want: str, x: Floats
+) -> str | None:
+    y = f(x)
+    if (inside := (bounds[0] <= y) & (y <= bounds[1])).all():
+        return None
+    i = simplest(x, ~inside)
+    return (
+        f"leaves its range in {dtype.name}: at x = {show(x[i], dtype)}, "
+        f"expected {want}, got {show(y[i], dtype)}"
+    )
+
+
+def assert_monotonic(
+    fn: Target,
+    *,
+    decreasing: bool = False,
+    ulp: float | None = None,
+    dtypes: DTypes = "float32",
+    domain: Domain = EVERYWHERE,
+) -> None:
+    """Assert that `fn` never falls, or if `decreasing` that it never rises.
+
+    Args:
+        fn: An elementwise JAX callable, or a registered name.
+        decreasing: The direction.
+        ulp: The largest step back that counts as rounding, in ULP of the result. The
+            default is 10, or 2 in a 16-bit type, and allows for cancellation too: it
+            takes the ULP of min(|x|, 1) where that is the larger.
+        dtypes: Any of float64, float32, bfloat16 and float16.
+        domain: The least and the greatest input to try.
+    """
+    __tracebackhide__ = True
+    _not_negative("ulp", ulp or 0)
+    for dtype, f in _each(fn, dtypes):
+        probe = functools.partial(_reverses, f, dtype, decreasing, ulp)
+        search(title(fn), probe, inputs(dtype, domain), dtype, domain)
+
+
+def _reverses(
+    f: Values, dtype: np.dtype, decreasing: bool, ulp: float | None, x: Floats
+) -> str | None:
+    y = f(x)
+    size = np.maximum(abs(y), np.minimum(abs(x), 1) if ulp is None else 0)
+    allowed = (10 if dtype.itemsize > 2 else 2) if ulp is None else ulp
+    slack = allowed / 2 * _spacing(size, dtype)
+    signed = -y if decreasing else y
+    if not (back := shape.drops(signed, slack)[0] | np.isnan(y)).any():
+        return None
+    j = simplest(x, back)
+    before = signed - slack > signed[j] + slack[j]
+    want = "a number"
+    if (before := before & (x < x[j])).any():
+        i = simplest(x, before)
+        bound = f"at {'most' if decreasing else 'least'} {show(y[i], dtype)}"
+        want = f"{bound}, its value at {show(x[i], dtype)}"
+    return (
+        f"is not monotonic in {dtype.name}: at x = {show(x[j], dtype)}, "
+        f"expected {want}, got {show(y[j], dtype)}"
+    )
+
+
+def assert_accurate(
+    fn: Target,
+    reference: Target | Callable[[Any], Any],
+    ulp: float,
+    *,
+    order: int = 0,
+    units: bool = False,
+    dtypes: DTypes = "float32",
+    domain: Domain = EVERYWHERE,
+) -> None:
+    """Assert that `fn` is within `ulp` of `reference`, wherever that gives a number.
+
+    Args:
+        fn: An elementwise JAX callable, or a registered name.
+        reference: The true function, which receives float64. It may be written with
+            NumPy or SciPy, unless `order` or `units` needs its derivative.
+        ulp: The largest error allowed.
+        order: Compare this derivative.
+        units: Measure in units, which allow for the rounding of the input.
+        dtypes: Any of float32, bfloat16 and float16.
+        domain: The least and the greatest input to try.
+
+    >>> import scipy.special
+    >>> from jaxact import testing
+    >>> testing.assert_accurate("sigmoid", scipy.special.expit, 5)
+    """
+    __tracebackhide__ = True
+    _not_negative("ulp", ulp)
+    _not_negative("order", order)
+    truth: Any = lookup(reference)
+    if order or units:
+        true = batched(
+            jax.jit(orders(resolve(truth), order, order + units)), np.float64
+        )
+    else:
+        true = batched(lambda x: [truth(np.asarray(x))], np.float64)
+    what = ("value", "slope")[order] if order < 2 else f"derivative of order {order}"
+    measure = "units" if units else "ULP"
+
+    def probe(f: Values, dtype: np.dtype, x: Floats) -> str | None:
+        y, want = f(x), true(x)
+        rate = want[-1] if units else np.zeros_like(x)
+        error = batched(_error(dtype), np.float64)(x, y, want[0], rate)[0]
+        if not (error > ulp).any():
+            return None
+        i = simplest(x, error > max(ulp, min(error.max(), 1e300) / 2))
+        return (
+            f"has an inaccurate {what} in {dtype.name}: at x = {show(x[i], dtype)}, "
+            f"expected {want[0, i]:.10g}, got {show(y[i], dtype)}, an error of "
+            f"{error[i]:.3g} {measure} where {ulp:g} is allowed"
+        )
+
+    for dtype, f in _each(fn, float_types(dtypes), order):
+        x = inputs(dtype, domain, 2**18)
+        if not np.isfinite(true(x[:: 1 + x.size // 4096])[0]).any():
+            raise ValueError("The reference gives no finite number in `domain`.")
+        search(title(fn), functools.partial(probe, f, dtype), x, dtype, domain)
+
+
+@functools.cache
+def _error(dtype: np.dtype) -> Any:
+    def error(x: Array, actual: Array, true: Array, rate: Array) -> list[Array]:
+        found = ulps.error(actual.astype(dtype), true, change=rate * ulps.ulp(x, dtype))
+        return [jnp.where(ulps.unverified(actual, true), 0, found)]
+
+    return jax.jit(error)
+
+
+def assert_zero_centered(fn: Target, tolerance: float = verdicts.CENTERED) -> None:
+    """Assert that the mean under N(0, 1) is within `tolerance` deviations of 0."""
+    __tracebackhide__ = True
+    _not_negative("tolerance", tolerance)
+    if witness := verdicts.off_center(meanfield.moments(fn), tolerance):
+        want = f"a mean within {tolerance:g} deviations of 0"
+        require(title(fn), f"is not zero-centered: expected {want}, but {witness}")
+
+
+def assert_non_saturating(
+    fn: Target, side: Literal["either", "left", "right", "both"] = "either"
+) -> None:
+    """Assert that the slope does not tend to 0 on `side`. By default relu passes."""
+    __tracebackhide__ = True
+    left, right = ("left",), ("right",)
+    ruled_out: dict[str, list[tuple[str, ...]]] = {
+        "either": [left + right],
+        "left": [left],
+        "right": [right],
+        "both": [left, right],
+    }
+    if side not in ruled_out:
+        raise ValueError(f"`side` must be one of {list(ruled_out)}, got {side!r}.")
+    f = curve(fn, 1)
+    with settings():
+        tails = shape.tails(f, 1)
+    for sides in ruled_out[side]:
+        if witness := verdicts.saturation((tails[0].limit, tails[1].limit), sides):
+            x = -100.0 if sides == left else 100.0
+            require(
+                title(fn),
+                f"saturates: expected a lasting slope, but {witness}; "
+                f"at x = {x:g} it is {f(np.array(x))[1]:.3g}",
+            )
+
+
+def assert_self_normalizing(fn: Target) -> None:
+    """Assert that depth draws the mean into ±0.1 and the variance into [0.8, 1.5].
+
+    That is with LeCun-normal weights, as in `meanfield.fixed_point`.
+    """
+    __tracebackhide__ = True
+    if witness := verdicts.drift(meanfield.fixed_point(fn)):
+        mean, var = meanfield.moments(fn)
+        require(
+            title(fn),
+            "is not self-normalizing: expected mean 0 and variance 1 to attract, but "
+            f"{witness}; one layer takes them to {mean:z.3f} and {var:.3f}",
+        )
+
+
+def assert_simplex(
+    fn: Target, *, dtypes: DTypes = "float32", domain: Domain = EVERYWHERE
+) -> None:
+    """Assert that `fn` maps finite scores to probabilities along the last axis.
+
+    They must be at least 0, and sum to 1 within rounding.
+
+    Args:
+        fn: A softmax-like JAX callable, or a registered name.
+        dtypes: Any of float64, float32, bfloat16 and float16.
+        domain: The least and the greatest score to try.
+    """
+    __tracebackhide__ = True
+    function = lookup(fn)
+    program = jax.jit(lambda x: function(x))
+
+    def probe(dtype: np.dtype, x: Floats) -> str | None:
+        with settings(needs_x64(dtype)):
+            scores = np.clip(x, *ends).astype(dtype)
+            p = np.asarray(program(scores)).astype(np.float64)
+        if p.shape != x.shape:
+            return f"changes the shape: expected {x.shape}, got {p.shape}"
+        # Each entry rounds once, and their sum in at least float32.
+        eps, total = float(jnp.finfo(dtype).eps), p.sum(axis=-1)
+        slack = 4 * eps + (16 + x.shape[-1]) * min(eps, 2.0**-23)
+        if (good := (p >= 0).all(axis=-1) & (abs(total - 1) <= slack)).all():
+            return None
+        i = good.argmin()
+        return (
+            f"leaves the simplex in {dtype.name}: at x = {_row(scores[i], dtype)}, "
+            "expected entries of at least 0 that sum to 1, got "
+            f"{_row(p[i], dtype)}, which sum to {total[i]:.9g}"
+        )
+
+    for dtype in float_types(dtypes, ALL_DTYPES):
+        ends = inputs(dtype, domain, 64)[[0, -1]]
+        for length in 2, 1, 8, 128:
+            require(title(fn), probe(dtype, _scores(length, dtype)))
+        explore(title(fn), functools.partial(probe, dtype), strategies.logits(dtype))
+
+
+def _scores(length: int, dtype: np.dtype) -> Floats:
+    """Rows of ties, ramps, one winner and noise, at every scale, the simplest first."""
+    ramp = np.arange(length) / max(length - 1, 1)
+    noise = np.random.default_rng(0).uniform(-1, 1, (12, length))
+    rows = np.array([ramp, -ramp, ramp**0, -(ramp**0), ramp == 0, *noise])
+    digits = int(math.log10(jnp.finfo(dtype).max))
+    scales = [
+        *10.0 ** np.r_[: min(digits, 38) + 1],
+        1e-3,
+        0,
+        float(jnp.finfo(dtype).max),
+    ]
+    return np.concatenate([*(rows * s for s in scales), *(rows + s for s in scales)])
+
+
+def _row(values: np.ndarray, dtype: np.dtype) -> str:
+    shown = ", ".join(show(float(value), dtype) for value in values[:8])
+    return f"[{shown}{f', ... ({len(values)} in all)' * (len(values) > 8)}]"
