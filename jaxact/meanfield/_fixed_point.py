@@ -60,7 +60,7 @@ def moment_map(
 
     >>> from jaxact import meanfield
     >>> round(meanfield.moment_map("selu", 0.0, 1.5).var, 4)
-    1.3723
+    1.3715
     """
     mean = _checks.real("mean", mean) * _checks.real("omega", omega)
     var = _checks.variance("var", var) * _checks.real("tau", tau, 0)

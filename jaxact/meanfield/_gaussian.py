@@ -20,15 +20,13 @@ Mask = NDArray[np.bool_]
 _GOAL = 1e-12  # Refine down to this relative error, where rounding allows,
 _PROMISE = 1e-9  # and refuse to answer above this one.
 _MAX_PANELS = 2**18
-_MAX_ROUNDS = 60
+_MAX_ROUNDS = 40
 
 _NODES = np.r_[-1.0, legendre.legroots(legendre.legder([0] * 15 + [1])).real, 1.0]
 _WEIGHTS = 1 / (16 * 15 * legendre.legval(_NODES, [0] * 15 + [1]) ** 2)
 # Maps samples to their three highest Legendre coefficients: what a lower degree
 # fails to fit. One coefficient alone vanishes for some positions of a kink.
 _MISFIT = np.linalg.inv(legendre.legvander(_NODES, 15))[-3:].T
-# Odd, so that the middle of a panel, which may be x = 0, never becomes a node.
-_SPLIT = np.linspace(0, 1, 8)
 
 # The first edges. Those in z cover the density until it underflows. Those in x
 # cover the places where activations have their features, however wide the Gaussian,
@@ -88,10 +86,13 @@ def sample(curve: Curve, mean: float, var: float) -> Sample:
         weights = (z[:, -1:] - z[:, :1]) * _WEIGHTS * density
         share, error, resolvable = _assess(curve, x, z, weights, values)
         split = resolvable & (error > _GOAL / len(z))
-        crowded = len(z) + 6 * split.sum() > _MAX_PANELS
+        # A few panels are cut finely, to save rounds. The count is odd, so that the
+        # middle of a panel, which may be x = 0, never becomes a node.
+        pieces = 63 if split.sum() <= 4 else 7
+        crowded = len(z) + pieces * split.sum() > _MAX_PANELS
         if error[split].sum() < _GOAL or crowded or rounds == _MAX_ROUNDS:
             break
-        new = _nodes(z[split, :1] + (z[split, -1:] - z[split, :1]) * _SPLIT)
+        new = _nodes(np.linspace(z[split, 0], z[split, -1], pieces + 1, axis=1))
         z = np.concatenate([z[~split], new])
         values = np.concatenate([values[:, ~split], curve(mean + std * new)], axis=1)
 

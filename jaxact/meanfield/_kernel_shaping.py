@@ -23,7 +23,7 @@ from jaxact.meanfield._target import Curve, Floats, Target, curve, lookup
 
 _MAX_DEPTH = 100_000
 _LOG_SCALES = np.log(4.0) * np.arange(-6, 3)
-_SHIFTS = np.r_[0, 1 / 128, 1 / 32, 1 / 8, np.arange(0.25, 2, 0.25), 2, 3, 4, 8, 16]
+_SHIFTS = np.r_[0, 1 / 128, 1 / 32, 1 / 8, np.arange(0.25, 2, 0.25), 2, 3, 4, 8, 16, 32]
 
 
 class _Trial(NamedTuple):
@@ -173,7 +173,7 @@ def _solve(name: str, f: Curve, target: float) -> _Constants:
     if not roots:
         raise ValueError(
             f"{name}: no solution for {f.name} with input_scale from 2⁻¹² to 16 and "
-            "|input_shift| up to 16. relu and its like have none; a smooth "
+            "|input_shift| up to 32. relu and its like have none; a smooth "
             "activation may need a greater depth."
         )
     # The handicap settles the tie between mirror images.

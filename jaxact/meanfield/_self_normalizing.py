@@ -100,7 +100,13 @@ def _least_change(f: Curve) -> tuple[float, float]:
         if margins[point] >= 0:
             radius = min(radius, math.hypot(*point) + _STEP)
     best = max(margins, key=margins.__getitem__)
-    starts = [point for point in margins if margins[point] >= 0]
+    feasible = [point for point in margins if margins[point] >= 0]
+    # One start for each feasible region: the point that no nearer one adjoins.
+    starts = [
+        point
+        for i, point in enumerate(feasible)
+        if all(math.dist(point, nearer) > 1.5 * _STEP for nearer in feasible[:i])
+    ]
 
     found = []
     for start in starts or [best]:

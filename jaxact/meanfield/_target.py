@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-import jaxact
+from jaxact._core.lookup import get
 
 Activation = Callable[[jax.Array], jax.Array]
 Target = str | Activation
@@ -83,7 +83,7 @@ def curve(fn: Target, order: int = 0) -> Curve:
 def lookup(fn: Target) -> Activation:
     """Return the callable that ``fn`` is or names, unchecked."""
     if isinstance(fn, str):
-        return jaxact.get(fn)
+        return get(fn)
     if not callable(fn):
         raise TypeError(
             f"expected an activation's name or a callable, got {type(fn).__name__}. "

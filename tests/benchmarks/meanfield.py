@@ -8,13 +8,12 @@ is optional: `pip install dks absl-py autograd`.
 """
 
 import importlib.util
-import statistics
 import subprocess
 import sys
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.stats import norm
+from scipy.stats import gmean, norm
 
 from jaxact import meanfield
 
@@ -32,22 +31,24 @@ CALLS = [
     ("propagate('gelu', 100)", 2),
 ]
 PEER_NAMES = {"tanh": "tanh", "gelu": "gelu", "silu": "swish", "softplus": "softplus"}
-PEER_TARGETS = "max_slope_func=lambda x: x**100, max_curv_func=lambda x: 100 * x"
+PEER_CALL = (
+    "shape([{0!r}], method={1!r}, max_slope_func=lambda x: x**{2}, "
+    "max_curv_func=lambda x: {2} * x)"
+)
 
 
-def seconds(setup, call):
-    """Return the time of `call` in a new process, and that of a second call."""
-    script = f"import timeit; {setup}\nprint(*timeit.repeat(lambda: {call}, number=1"
-    output = subprocess.check_output(
-        [sys.executable, "-W", "ignore", "-c", script + ", repeat=2))"], text=True
-    )
-    return tuple(map(float, output.split()))
+def seconds(setup, *calls):
+    """Return the time of each call, made in order in a new process."""
+    timed = [f"print(timeit.timeit(lambda: {call}, number=1))" for call in calls]
+    script = "\n".join(["import timeit", setup, *timed])
+    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", script])
+    return np.array(output.split(), float)
 
 
 def calls():
     print(f"{'call':34}{'first, s':>10}{'again, ms':>11}{'target, s':>11}")
     for call, target in CALLS:
-        first, again = seconds(OURS, f"m.{call}")
+        first, again = seconds(OURS, f"m.{call}", f"m.{call}")
         print(f"{call:34}{first:10.2f}{1e3 * again:11.2f}{target:11}")
 
 
@@ -55,22 +56,22 @@ def peer():
     if importlib.util.find_spec("dks") is None:
         print("The dks package is not installed.")
         return
-    print(f"{'depth 100':34}{'jaxact, s':>10}{'dks, s':>11}{'ratio':>11}")
+    print(f"{'seconds, jaxact / dks':24}{'first call':>16}{'another depth':>16}")
     for method in "dks", "tat":
         ratios = []
-        for name, theirs in PEER_NAMES.items():
-            # The peer imports SciPy's solvers with its module, so both start with them.
-            setup = f"{OURS}; import scipy.optimize"
-            ours, _ = seconds(setup, f"m.{method}({name!r}, depth=100)")
-            call = f"shape([{theirs!r}], method={method.upper()!r}, {PEER_TARGETS})"
-            other, _ = seconds(PEER, call)
-            ratios.append(other / ours)
-            print(
-                f"{f'{method}({name})':34}{ours:10.2f}{other:11.2f}{ratios[-1]:11.1f}"
+        for name, alias in PEER_NAMES.items():
+            ours = seconds(
+                f"{OURS}; import scipy.optimize",  # As importing the peer does.
+                *(f"m.{method}({name!r}, depth={depth})" for depth in (100, 50)),
             )
-        print(
-            f"{method + ', geometric mean':55}{statistics.geometric_mean(ratios):11.1f}"
-        )
+            theirs = seconds(
+                PEER, *(PEER_CALL.format(alias, method.upper(), d) for d in (100, 50))
+            )
+            ratios.append(theirs / ours)
+            cells = (f"{a:9.2f} / {b:4.2f}" for a, b in zip(ours, theirs, strict=True))
+            print(f"{f'{method}({name})':24}{''.join(cells)}")
+        first, second = gmean(ratios)
+        print(f"{'speed-up, geometric mean':24}{first:16.1f}{second:16.1f}")
 
 
 def accuracy(draws=1000):

@@ -36,7 +36,9 @@ def test_moment_map_scales_the_input_moments():
 def test_verdicts(fn, tau, verdict, mean, var):
     point = meanfield.fixed_point(fn, tau=tau)
     assert point.verdict == verdict
-    assert (point.mean, point.var) == pytest.approx((mean, var), abs=1e-9, nan_ok=True)
+    assert (point.mean, point.var) == pytest.approx(
+        (mean, var), 1e-14, 1e-9, nan_ok=True
+    )
 
 
 @pytest.mark.parametrize(

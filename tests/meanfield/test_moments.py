@@ -129,7 +129,7 @@ def test_variance_slope_counts_a_jump_and_ignores_a_surrogate():
 
 
 def test_initializer_for_relu_is_hes():
-    key, shape = jax.random.key(0), (3, 3, 8, 16)
+    key, shape = jax.random.key(0), (72, 16)
     ours = jax.jit(lambda key: meanfield.initializer("relu")(key, shape))(key)
     np.testing.assert_allclose(ours, jax.nn.initializers.he_normal()(key, shape), 1e-6)
 

@@ -64,6 +64,12 @@ def test_the_root_with_the_smallest_shift_is_chosen():
     assert moved.input_shift == pytest.approx(0.1 - 0.55669152, abs=1e-7)
 
 
+def test_a_wide_activation_is_shaped_like_its_narrow_form():
+    a, b, d, c = constants(meanfield.dks("tanh", slope=SLOPE))
+    wide = meanfield.dks(lambda x: 50 * jnp.tanh(x / 50), slope=SLOPE)
+    assert constants(wide) == pytest.approx((50 * a, 50 * b, 50 * d, c / 50))
+
+
 def test_a_callable_that_rounds_to_float32_is_shaped():
     rounded = meanfield.dks(lambda x: jnp.tanh(x.astype("float32")), slope=SLOPE)
     expected = constants(meanfield.dks("tanh", slope=SLOPE))
