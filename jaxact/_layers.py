@@ -12,7 +12,6 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._activations.exponential import xielu
-from jaxact._activations.softplus import softplus
 from jaxact._core import inputs as policy
 from jaxact._core.lookup import get
 from jaxact._core.precision import working_dtype
@@ -29,7 +28,7 @@ def importing_flax(module: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{module} needs Flax: run pip install '.[flax]' in jaxact's source folder.",
+            f"{module} needs Flax: pip install '.[flax]' in jaxact's source folder.",
             name=error.name,
         ) from None
 
@@ -73,16 +72,18 @@ def per_channel(layer: str, value: Array, x: ArrayLike, axis: int) -> Array:
         return value
     if not -len(shape) <= axis < len(shape) or value.shape != (shape[axis],):
         raise ValueError(
-            f"{layer}: its parameter of shape {value.shape} does not fit axis {axis} of "
-            f"an input of shape {shape}. Set `num_features` and `axis` to the channels'."
+            f"{layer}: its parameter of shape {value.shape} does not fit axis {axis} "
+            f"of an input of shape {shape}. Set `axis` to the axis of the channels, "
+            "and `num_features` to its length."
         )
     return jnp.expand_dims(value, tuple(range(1, len(shape) - axis % len(shape))))
 
 
 def raw_xielu(x: ArrayLike, raw_p: Array, raw_n: Array, beta: float) -> Array:
     """`xielu` from the stored values, whose softplus is taken in at least float32."""
+    # Not jaxact's own softplus, which `diagnose` would take for a layer.
     alpha_p, excess = (
-        softplus(raw.reshape(()).astype(working_dtype(raw.dtype)))
+        jax.nn.softplus(raw.reshape(()).astype(working_dtype(raw.dtype)))
         for raw in (raw_p, raw_n)
     )
     return xielu(x, alpha_p, beta + excess, beta)

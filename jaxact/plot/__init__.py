@@ -8,5 +8,6 @@ except ModuleNotFoundError as error:
     ) from error
 
 from jaxact.plot._activations import curves, depth, errors
+from jaxact.plot._diagnosis import diagnosis
 
-__all__ = ["curves", "depth", "errors"]
+__all__ = ["curves", "depth", "diagnosis", "errors"]

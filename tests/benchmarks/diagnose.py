@@ -75,9 +75,8 @@ def main():
             functools.partial(jax.jit(model), params, x),
             functools.partial(jaxact.diagnose, model, params, x),
         )
-        print(
-            f"{name:22} {forward:6.1f} ms {diagnosed:6.1f} ms {diagnosed / forward:6.2f}"
-        )
+        ratio = diagnosed / forward
+        print(f"{name:22} {forward:6.1f} ms {diagnosed:6.1f} ms {ratio:6.2f}")
 
 
 if __name__ == "__main__":

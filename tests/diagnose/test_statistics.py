@@ -178,6 +178,20 @@ def test_activation_stats_inside_a_training_step():
     assert_measures(found, X * slope, slope, slope == 0)
 
 
+def test_eager_activation_stats_compile_once_and_follow_a_closure(caplog):
+    shift = np.zeros(X.shape, np.float32)
+
+    def measure():
+        return jaxact.activation_stats(lambda x: jaxact.relu(x + shift), X)
+
+    assert_relu(measure(), X)
+    with jax.log_compiles():
+        measure()
+    assert "Compiling" not in caplog.text
+    shift += 1
+    assert_relu(measure(), X + 1)
+
+
 def test_activation_stats_uses_a_custom_vjp():
     @jax.custom_vjp
     def sign(x):

@@ -5,6 +5,7 @@ import functools
 import os
 import sysconfig
 from collections.abc import Mapping
+from typing import Any
 
 from jax.extend.core import primitives
 
@@ -121,6 +122,14 @@ def plan(jaxpr: Jaxpr, context: Context = Context()) -> Plan:
                 )
             found[index] = Nest(eqn, plans)
     return found
+
+
+def outline(steps: Plan) -> tuple[Any, ...]:
+    """The names of the activations, nested as in the program."""
+    return tuple(
+        step.record.name if isinstance(step, Call) else tuple(map(outline, step.plans))
+        for step in steps.values()
+    )
 
 
 def _name(eqn: Equation) -> str:

@@ -24,7 +24,7 @@ def evaluate(
     """The outputs of a jaxpr and the results. The operands begin with its constants."""
     jaxpr = opened(jaxpr)
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], operands, strict=True))
-    results = []
+    results: Results = []
 
     def read(atoms: Sequence[Any]) -> list[Any]:
         return [a.val if isinstance(a, core.Literal) else values[a] for a in atoms]
@@ -62,7 +62,7 @@ def _scan(nest: Nest, operands: list[Any], unit_axis: int) -> Outcome:
     whole = unscanned(eqn.invars, body.invars)
     fixed, start = operands[: whole - carried], operands[whole - carried : whole]
 
-    def iteration(carry: list[Any], xs: list[Any]) -> tuple[list[Any], Outcome]:
+    def iteration(carry: list[Any], xs: list[Any]) -> tuple[list[Any], Any]:
         outputs, results = _body(nest, [*fixed, *carry, *xs], unit_axis)
         return outputs[:carried], (outputs[carried:], results)
 

@@ -27,9 +27,11 @@ def is_jaxpr(value: object) -> bool:
 
 def bodies(eqn: Equation) -> list[Jaxpr]:
     """The jaxprs that an equation holds."""
+    # An operation that JAX expands later, such as custom_root, has its own parameters.
+    params = getattr(eqn.params.get("_prim"), "params", eqn.params)
     return [
         item
-        for value in eqn.params.values()
+        for value in params.values()
         for item in (value if isinstance(value, tuple) else (value,))
         if is_jaxpr(item)
     ]
@@ -59,9 +61,9 @@ def mixes_entries(jaxpr: Jaxpr, marked: list[bool]) -> bool:
 
 
 class Key:
-    """A value whose hash is computed once, and the objects whose `id` it includes."""
+    """A value whose hash is computed once, and an object that it stands for."""
 
-    def __init__(self, value: Hashable, alive: object = None) -> None:
+    def __init__(self, value: Hashable, alive: Any = None) -> None:
         self.value, self.alive, self.hash = value, alive, hash(value)
 
     def __hash__(self) -> int:

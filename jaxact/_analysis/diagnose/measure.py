@@ -50,12 +50,13 @@ def _read(call: Call, operands: Sequence[Any]) -> Reading:
         for name in record.wiring.parameters
         if name in given
     }
+    function: Callable[..., Array]
     if record.kind == "random":  # Only a slope that is never drawn above 0 is flat.
         upper = params.get("upper", record.wiring.defaults["upper"])
         function, params = leaky_relu, {"negative_slope": upper}
     elif record.kind == "gated" and "up" not in given:  # The gate is half of `x`.
         (axis,) = np.flatnonzero(np.subtract(x.shape, call.shape) > 0)
-        x = jnp.split(x, 2, axis)[1]
+        x = jnp.split(x, 2, int(axis))[1]
         tails = _tails(sigmoid, {}, x)
         return x, value_and_slope(sigmoid, x)[1], tails
     else:

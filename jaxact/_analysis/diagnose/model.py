@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxact._analysis.diagnose import jaxprs
-from jaxact._analysis.diagnose.calls import Call, Nest, Plan, plan
+from jaxact._analysis.diagnose.calls import Call, Nest, Plan, outline, plan
 from jaxact._analysis.diagnose.interpreter import Results, evaluate, in_order
 from jaxact._analysis.diagnose.measure import surrogate_slope
 from jaxact._analysis.diagnose.report import Diagnosis, LayerReport
@@ -54,10 +54,10 @@ def diagnose(
             "the function first and then its arguments: diagnose(model, params, x)."
         )
     threshold = check_options("diagnose", unit_axis, dormant_threshold)
-    jaxpr, operands = _trace(model, args, kwargs)
-    steps = plan(jaxpr)
-    run = _compile(_Program(jaxpr, steps, unit_axis))
-    results = run(operands) if steps else []
+    with jax.disable_jit(False):  # An activation is known by the name of its jit.
+        jaxpr, operands = _trace(model, args, kwargs)
+        steps = plan(jaxpr)
+        results = _compile(_Program(jaxpr, steps, unit_axis))(operands)
     if any(isinstance(sums, jax.core.Tracer) for sums in jax.tree.leaves(results)):
         raise TypeError(
             "diagnose returns numbers to read, so it cannot run under jit or another "
@@ -70,7 +70,7 @@ def diagnose(
             where = call.context.place, call.context.scope, iteration
             name = call.record.name
             layers.append(LayerReport(name, *where, call.shape, stats, position))
-    return Diagnosis(tuple(layers))
+    return Diagnosis(tuple(layers), outline(steps))
 
 
 def _is_array(leaf: Any) -> bool:
@@ -97,8 +97,8 @@ def _trace(model: Any, args: Any, kwargs: Any) -> tuple[jaxprs.Jaxpr, list[Any]]
 
     def diagnosed_model(arrays: dict[int, Any]) -> None:
         # Modules are rebuilt around the tracers, so the model updates only a copy.
-        f, args, kwargs = tree.unflatten(
-            [arrays.get(*pair) for pair in enumerate(leaves)]
+        f, args, kwargs = jax.tree.unflatten(
+            tree, [arrays.get(*pair) for pair in enumerate(leaves)]
         )
         try:
             f(*args, **kwargs)
@@ -110,8 +110,7 @@ def _trace(model: Any, args: Any, kwargs: Any) -> tuple[jaxprs.Jaxpr, list[Any]]
                 )
             raise
 
-    with jax.disable_jit(False):
-        jaxpr = jax.make_jaxpr(diagnosed_model)(arrays)
+    jaxpr = jax.make_jaxpr(diagnosed_model)(arrays)
     operands = [*jaxpr.consts, *arrays.values()]
     return jaxpr, [
         jax.new_ref(v[...]) if isinstance(v, jax.Ref) else v for v in operands

@@ -75,11 +75,6 @@ class LayerReport:
         return np.flatnonzero(self.stats.dormant_mask)
 
     def _merge(self, other: Self) -> Self:
-        if self.activation != other.activation:
-            raise ValueError(
-                f"Cannot merge a report that has {self.activation} with one that has "
-                f"{other.activation} there. Merge reports of the same model."
-            )
         with np.errstate(all="ignore"):
             return dataclasses.replace(self, stats=self.stats.merge(other.stats))
 
@@ -93,6 +88,7 @@ class Diagnosis(Report):
     """
 
     layers: tuple[LayerReport, ...]
+    _outline: tuple[Any, ...]  # The model's activations, whether they ran or not.
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -106,10 +102,16 @@ class Diagnosis(Report):
         """
         merged = {layer._position: layer for layer in self.layers}
         for other in others:
+            if other._outline != self._outline:
+                raise ValueError(
+                    "Cannot merge reports whose activations differ. Merge reports of "
+                    "the same model, called in the same way on each batch."
+                )
             for layer in other.layers:
                 seen = merged.get(layer._position)
                 merged[layer._position] = seen._merge(layer) if seen else layer
-        return Diagnosis(tuple(merged[position] for position in sorted(merged)))
+        layers = tuple(merged[position] for position in sorted(merged))
+        return dataclasses.replace(self, layers=layers)
 
     def to_dict(self, prefix: str = "") -> dict[str, Any]:
         """A flat dict of Python numbers for a logger, with keys like "0_relu/dead"."""
@@ -123,19 +125,26 @@ class Diagnosis(Report):
         findings = [Text(f"\n{finding}") for finding in self.findings]
         if not self.layers:
             return Group(*findings)
-        numbers = "mean", "var", "slope", "NaN/inf", *SHARES
-        rows = table("#", "activation", "place", "shape", *numbers)
-        for column in rows.columns[-len(numbers) :]:
+        lines = [_cells(n, layer) for n, layer in enumerate(self.layers)]
+        finite = not any(layer.non_finite for layer in self.layers)
+        headers = [name for name in lines[0] if not (finite and name == "NaN/inf")]
+        rows = table(*headers)
+        for column in rows.columns[headers.index("mean") :]:
             column.justify = "right"
-        for n, layer in enumerate(self.layers):
-            place = f"{os.path.basename(layer.place)} {layer.scope}".strip()
-            rows.add_row(
-                str(n),
-                layer.activation,
-                Text(place + "".join(f"[{i}]" for i in layer.iteration)),
-                "×".join(map(str, layer.shape)),
-                *(f"{v:.3g}" for v in (layer.mean, layer.var, layer.mean_slope)),
-                f"{layer.non_finite:,}",
-                *(f"{getattr(layer, share):.1%}" for share in SHARES),
-            )
+        for cells in lines:
+            rows.add_row(*(Text(cells[name]) for name in headers))
         return Group(rows, *findings or [Text("\nNo findings.")])
+
+
+def _cells(number: int, layer: LayerReport) -> dict[str, str]:
+    place = f"{os.path.basename(layer.place)} {layer.scope}".strip()
+    return {
+        "#": str(number),
+        "activation": layer.activation,
+        "place": place + "".join(f"[{index}]" for index in layer.iteration),
+        "shape": "×".join(map(str, layer.shape)),
+        "mean": f"{layer.mean:.3g}",
+        "var": f"{layer.var:.3g}",
+        "slope": f"{layer.mean_slope:.3g}",
+        "NaN/inf": f"{layer.non_finite:,}",
+    } | {share: f"{getattr(layer, share):.1%}" for share in SHARES}

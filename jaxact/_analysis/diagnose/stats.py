@@ -1,6 +1,7 @@
 """The statistics of one activation on one input, as sums that merge over batches."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._analysis.diagnose.jaxprs import mixes_entries
+from jaxact._analysis.diagnose.jaxprs import Key, mixes_entries, parameter
 from jaxact._analysis.diagnose.tails import (
     Elementwise,
     Tails,
@@ -21,7 +22,8 @@ from jaxact._core.precision import working_dtype
 
 DORMANT_THRESHOLD = 0.025  # The default of Sokar et al.
 # The rows of `ActivationStats.sums`. All but the first four count entries.
-_OUTPUT, _SIZE, _SLOPE, _SPREAD, _ALL, _FINITE, _ALIVE, _SATURATED, _ZERO = range(9)
+# The non-finite ones are counted, not the finite, so that rounding cannot invent any.
+_OUTPUT, _SIZE, _SLOPE, _SPREAD, _ALL, _BROKEN, _ALIVE, _SATURATED, _ZERO = range(9)
 
 
 def _ratio(top: Any, count: Any) -> Any:
@@ -42,11 +44,15 @@ class ActivationStats:
     sums: Any
     dormant_threshold: float = dataclasses.field(metadata={"static": True})
 
+    @property
+    def _finite(self) -> Any:
+        return self.sums[..., _ALL, :] - self.sums[..., _BROKEN, :]
+
     def _total(self, row: int) -> Any:
         return self.sums[..., row, :].sum(-1)
 
     def _unit_means(self, row: int) -> Any:
-        return _ratio(self.sums[..., row, :], self.sums[..., _FINITE, :])
+        return _ratio(self.sums[..., row, :], self._finite)
 
     def _share(self, mask: Any) -> Any:
         return mask.astype(self.sums.dtype).mean(-1)
@@ -54,24 +60,24 @@ class ActivationStats:
     @property
     def mean(self) -> Any:
         """The mean of the finite outputs."""
-        return _ratio(self._total(_OUTPUT), self._total(_FINITE))
+        return _ratio(self._total(_OUTPUT), self._finite.sum(-1))
 
     @property
     def var(self) -> Any:
         """The variance of the finite outputs."""
         offsets = self._unit_means(_OUTPUT) - self.mean[..., None]
-        between = (self.sums[..., _FINITE, :] * offsets**2).sum(-1)
-        return _ratio(self._total(_SPREAD) + between, self._total(_FINITE))
+        between = (self._finite * offsets**2).sum(-1)
+        return _ratio(self._total(_SPREAD) + between, self._finite.sum(-1))
 
     @property
     def mean_slope(self) -> Any:
         """The mean slope at the finite outputs."""
-        return _ratio(self._total(_SLOPE), self._total(_FINITE))
+        return _ratio(self._total(_SLOPE), self._finite.sum(-1))
 
     @property
     def non_finite(self) -> Any:
         """How many outputs are NaN or infinite."""
-        return (self.sums[..., _ALL, :] - self.sums[..., _FINITE, :]).sum(-1)
+        return self._total(_BROKEN)
 
     @property
     def dead_mask(self) -> Any:
@@ -83,7 +89,7 @@ class ActivationStats:
         """For each unit, whether its mean |output| is small beside the layer's."""
         size = self._unit_means(_SIZE)
         small = size <= self.dormant_threshold * size.mean(-1, keepdims=True)
-        return small & (self.sums[..., _FINITE, :] == self.sums[..., _ALL, :])
+        return small & (self.sums[..., _BROKEN, :] == 0)
 
     @property
     def dead(self) -> Any:
@@ -123,7 +129,7 @@ class ActivationStats:
                 f"{other.dormant_threshold}. Use one value for every batch."
             )
         xp = (sums := self.sums + other.sums).__array_namespace__()
-        n, m = self.sums[..., _FINITE, :], other.sums[..., _FINITE, :]
+        n, m = self._finite, other._finite
         gap = self._unit_means(_OUTPUT) - other._unit_means(_OUTPUT)
         rows = list(xp.moveaxis(sums, -2, 0))
         rows[_SPREAD] = rows[_SPREAD] + gap**2 * _ratio(n * m, n + m)  # Chan's update.
@@ -172,15 +178,15 @@ def reduce(x: Array, y: Array, slope: Array, tails: Tails, unit_axis: int) -> Ar
         _OUTPUT: total(kept),
         _SIZE: total(jnp.abs(kept)),
         _SLOPE: total(jnp.where(finite, slope, 0)),
-        _FINITE: total(finite),
+        _BROKEN: total(~finite),
         # relu's slope at NaN is 0, but such a unit is broken rather than dead.
         _ALIVE: total((slope != 0) | jnp.isnan(y)),
         _SATURATED: total(saturated),
         _ZERO: total(y == 0),
     }
-    center = _ratio(rows[_OUTPUT], rows[_FINITE])
+    rows[_ALL] = jnp.full_like(rows[_ZERO], y.size // rows[_ZERO].size)
+    center = _ratio(rows[_OUTPUT], rows[_ALL] - rows[_BROKEN])
     rows[_SPREAD] = total(jnp.where(finite, y - center, 0) ** 2)
-    rows[_ALL] = jnp.full_like(center, y.size // center.size)
     return jnp.stack([rows[n].squeeze(examples) for n in sorted(rows)])
 
 
@@ -229,7 +235,7 @@ def activation_stats(
     policy.check_callable(name, "activation", activation)
     threshold = check_options(name, unit_axis, dormant_threshold)
     x = policy.as_float(name, x)
-    x = jax.lax.stop_gradient(x.astype(x.dtype))
+    x = jax.lax.stop_gradient(x.astype(x.dtype))  # The cast drops a weak type.
     check_shape("the input", x.shape, unit_axis)
     jaxpr, result = jax.make_jaxpr(lambda x: activation(x), return_shape=True)(x)
     if getattr(result, "shape", None) != x.shape or mixes_entries(jaxpr, [True]):
@@ -238,6 +244,19 @@ def activation_stats(
             "changes the shape. For a gated unit, pass the gate's activation and the "
             "gate. For a whole model, use jaxact.diagnose."
         )
-    tails = find_tails(activation, _smallest_input(activation, x))
-    sums = reduce(x, *value_and_slope(activation, x), tails, unit_axis)
-    return ActivationStats(jax.lax.stop_gradient(sums), threshold)
+    slope = jax.make_jaxpr(lambda x: value_and_slope(activation, x))(x)
+    if any(isinstance(value, jax.core.Tracer) for value in (x, *slope.consts)):
+        return ActivationStats(_sums(activation, x, unit_axis), threshold)
+    # An eager call compiles once for each function, judged by what it computes now.
+    key = Key(parameter(slope), activation)
+    return ActivationStats(_compiled_sums(key, x, unit_axis), threshold)
+
+
+def _sums(f: Elementwise, x: Array, unit_axis: int) -> Array:
+    tails = find_tails(f, _smallest_input(f, x))
+    return jax.lax.stop_gradient(reduce(x, *value_and_slope(f, x), tails, unit_axis))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 2))
+def _compiled_sums(key: Key, x: Array, unit_axis: int) -> Array:
+    return _sums(key.alive, x, unit_axis)

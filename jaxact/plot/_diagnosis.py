@@ -1,0 +1,51 @@
+"""The report of `diagnose`, layer by layer."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from jaxact._analysis.diagnose.report import SHARES, Diagnosis
+from jaxact.plot._activations import _tidy
+
+_NAMED = 24  # the most layers whose names fit under the axis
+
+
+def diagnosis(report: Diagnosis) -> Figure:
+    """Draw each layer's dead, saturated and dormant shares, and its signal's size.
+
+    A red band marks a layer with non-finite outputs.
+
+    Args:
+        report: What `jaxact.diagnose` returned.
+    """
+    if not isinstance(report, Diagnosis):
+        raise TypeError(
+            f"`report` must be what jaxact.diagnose returns, got a "
+            f"{type(report).__name__}."
+        )
+    if not (layers := report.layers):
+        raise ValueError(f"There is nothing to draw. {report.findings[0]}")
+    figure = Figure((7, 5), layout="constrained")
+    shares, signal = figure.subplots(2, sharex=True)
+    for name, marker in zip(SHARES, "os^", strict=True):
+        values = [getattr(layer, name) for layer in layers]
+        shares.plot(values, marker=marker, fillstyle="none", label=name)
+    shares.set(ylim=(-0.05, 1.05), ylabel="share")
+    shares.yaxis.set_major_formatter(PercentFormatter(1))
+
+    signal.plot([layer.mean for layer in layers], "C3.-", label="mean")
+    signal.plot([layer.var**0.5 for layer in layers], "C4.-", label="deviation")
+    signal.plot([layer.mean_slope for layer in layers], "C5.-", label="mean slope")
+    if signal.dataLim.height > 20:
+        signal.set_yscale("symlog", linthresh=1)
+    signal.set(xlabel="layer, in execution order", ylabel="output")
+    if len(layers) <= _NAMED:
+        names = [f"{n} {layer.activation}" for n, layer in enumerate(layers)]
+        signal.set_xticks(range(len(layers)), names, rotation=45, ha="right")
+    else:
+        signal.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for axes in shares, signal:
+        for n in (n for n, layer in enumerate(layers) if layer.non_finite):
+            axes.axvspan(n - 0.5, n + 0.5, color="red", alpha=0.15, linewidth=0)
+        axes.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
+        _tidy(axes)
+    return figure
