@@ -17,7 +17,7 @@ from jaxact.meanfield._target import Target
 
 _LABELS = (
     *("value, ULP", "value, units", "slope, ULP", "slope, units"),
-    *("non-finite values", "non-finite slopes", "slopes lost to 0", "unverified"),
+    *("NaN/inf values", "NaN/inf slopes", "lost slopes", "unverified"),
 )
 
 
@@ -45,9 +45,9 @@ class Audit(Report):
 def _cell(found: Accuracy, name: str) -> Text:
     if name in ERRORS:
         error, x, *_ = getattr(found, name)
-        return Text(f"{error:.3g} at {x:.6g}" if error else "0")
+        return Text(f"{error:.3g} at {x:.5g}" if error else "0")
     if count := getattr(found, name):
-        return Text(f"{count:,} from {found.witnesses[name]:.4g}", "red")
+        return Text(f"{count:,} from {found.witnesses[name]:.3g}", "red")
     return Text("0")
 
 

@@ -5,6 +5,7 @@ a polynomial fits the function. Where none ever does, there may be a break. Its 
 read from the values, so a custom or surrogate slope can neither hide nor fake it.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from jaxact.meanfield._gaussian import _MISFIT, _NEAR_ZERO, _X_EDGES, _nodes
 from jaxact.meanfield._target import Curve, Floats
 
 _EDGES = np.r_[_NEAR_ZERO[:4], _X_EDGES[_X_EDGES < 1100]]
+_PANELS = _nodes(np.union1d(-_EDGES, _EDGES))
 _SPLIT = np.linspace(0, 1, 8)  # Seven parts, so that a panel's middle is never an edge.
 _FINEST = 1e-10  # The width, relative to max(|x|, 1), at which splitting stops.
 _MAX_SPLITS = 4096  # In one round. Past that, those nearest to 0 go on.
@@ -37,6 +39,18 @@ class Survey(NamedTuple):
     poles: Floats
 
 
+@functools.lru_cache(maxsize=16)
+def scale(f: Curve) -> Floats:
+    """The size of the terms that may cancel in the value and in the slope.
+
+    It is the peak near 0, or for a function that is shifted the peak anywhere. The caps
+    keep a pole or fast growth from passing off everything else as rounding.
+    """
+    size = np.nan_to_num(abs(f(_PANELS.ravel())), posinf=0)
+    near = size[:, abs(_PANELS.ravel()) < 1].max(axis=1).clip(max=1e3)
+    return np.asarray(np.max([f.size, near, size.max(axis=1).clip(max=1)], axis=0))
+
+
 def precision(f: Curve) -> float:
     """The relative error to expect of a formula with a few dozen roundings."""
     return min(64 * f.epsilon, 0.01)
@@ -44,7 +58,7 @@ def precision(f: Curve) -> float:
 
 def noise(f: Curve, x: Floats, y: Floats, order: int = 0) -> Floats:
     """How far rounding may move `y`, in a formula that cancels terms of size x."""
-    return np.asarray(precision(f) * (abs(y) + f.size[order] * (1 + abs(x))))
+    return np.asarray(precision(f) * (abs(y) + scale(f)[order] * (1 + abs(x))))
 
 
 def roundest(low: float, high: float) -> float:
@@ -56,7 +70,7 @@ def roundest(low: float, high: float) -> float:
 
 def survey(f: Curve) -> Survey:
     """Sample a curve that carries its slope, and find its breaks."""
-    x = _nodes(np.union1d(-_EDGES, _EDGES))
+    x = _PANELS
     y, split = _sample(f, x)
     points, values, suspects = [x.ravel()], [y.reshape(2, -1)], [np.zeros((0, 2))]
     while split.any():
@@ -89,7 +103,9 @@ def _sample(f: Curve, x: Floats) -> tuple[Floats, np.ndarray]:
     steepness = np.median(abs(np.diff(y) / np.diff(x)), axis=2)
     rounding = precision(f) * steepness * abs(x).max(axis=1)
     floor = np.array([noise(f, x, y[k], k).max(axis=1) for k in (0, 1)]) + rounding
-    return y, (abs(y @ _MISFIT).sum(axis=2) > floor).any(axis=0)
+    undefined = np.isnan(y[0])
+    domain_ends = undefined.any(axis=1) & ~undefined.all(axis=1)
+    return y, (abs(y @ _MISFIT).sum(axis=2) > floor).any(axis=0) | domain_ends
 
 
 def _classify(
@@ -107,7 +123,7 @@ def _classify(
     y = f(x)[0]
     slopes = (y[:, :, 1] - y[:, :, 0]) / (x[:, :, 1] - x[:, :, 0])
     limits = 2 * y[:, :, 0] - y[:, :, 1]
-    blur = noise(f, x, y).max(axis=(0, 1, 2))
+    blur = np.fmax.reduce(noise(f, x, y), axis=(0, 1, 2))
 
     def lasts(gap: Floats, floor: Floats) -> np.ndarray:
         return np.asarray((abs(gap[0]) > floor) & (abs(gap[0]) > 0.8 * abs(gap[1])))
@@ -116,7 +132,7 @@ def _classify(
     diverges = lasts(rise.swapaxes(0, 1), blur + 1e-3 * abs(y[:, 0, 0])) & (step < 0.1)
     gap = limits[1] - limits[0]
     climb = width * abs(slopes[:, 0]).sum(axis=0)  # all that a kink adds to the gap
-    jump = lasts(gap, blur + climb + 1e-7 * f.size[0]) & lasts(gap[::-1], blur)
+    jump = lasts(gap, blur + climb + 1e-7 * scale(f)[0]) & lasts(gap[::-1], blur)
     jump |= diverges.any(axis=0)
     vertical = (abs(slopes[:, 0]) > 2 * abs(slopes[:, 1]) + blur / step).any(axis=0)
     turn = slopes[1] - slopes[0]
@@ -124,7 +140,7 @@ def _classify(
     # were rounded to a narrower type are too coarse to confirm that.
     own = f(panels)[1]
     shown = own[:, 1] - own[:, 0]
-    clear = abs(shown) > 8 * noise(f, panels, own, 1).max(axis=1) + 1e-6 * f.size[1]
+    clear = abs(shown) > 8 * noise(f, panels, own, 1).max(axis=1) + 1e-6 * scale(f)[1]
     confirmed = (abs(turn[0] - shown) < abs(shown) / 4) | (f.epsilon > 2.0**-52)
     kink = lasts(turn, blur / step) | vertical | (clear & confirmed)
 

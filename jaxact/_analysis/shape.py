@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jaxact._analysis.breaks import Survey, noise, precision, roundest
+from jaxact._analysis.breaks import Survey, noise, precision, roundest, scale
 from jaxact.meanfield._target import Curve, Floats
 
 Interval = tuple[float, float]
@@ -39,8 +39,8 @@ def tails(f: Curve, order: int) -> tuple[Tail, Tail]:
         y = f(x)[order]
         if not (finite := np.isfinite(y)).all():
             y = y[: finite.argmin() * 15 // 16]  # Well short of the overflow.
-        limits = -_upper_limit(-y, f.size[order]), _upper_limit(y, f.size[order])
-        low, high = (0.0 if abs(y) < 1e-8 * f.size[order] else y for y in limits)
+        limits = -_upper_limit(-y, scale(f)[order]), _upper_limit(y, scale(f)[order])
+        low, high = (0.0 if abs(y) < 1e-8 * scale(f)[order] else y for y in limits)
         return Tail(_tidy(f, low, order), _tidy(f, high, order))
 
     return tail(-_LADDER), tail(_LADDER)
@@ -62,7 +62,7 @@ def _upper_limit(y: Floats, size: float) -> float:
 
 def _tidy(f: Curve, y: float, order: int = 0) -> float:
     """Drop the digits that are rounding, so that a bound of 1 reads 1."""
-    slack = precision(f) * (abs(y) + f.size[order])
+    slack = precision(f) * (abs(y) + scale(f)[order])
     return roundest(y - slack, y + slack) if math.isfinite(y) else y
 
 
@@ -194,8 +194,7 @@ def dead_zones(f: Curve, s: Survey) -> tuple[Interval, ...]:
     beyond = f(inside + outward * 1e-2 * np.where(abs(inside) < 1e-6, 1, abs(inside)))[
         1
     ]
-    steepest = abs(slope[abs(x) < 1]).max(initial=0)
-    sharp = ~open_end & (abs(beyond) > 16 * precision(f) * steepest)
+    sharp = ~open_end & (abs(beyond) > 16 * precision(f) * scale(f)[1])
     real = (sharp.any(axis=1) | open_end.all(axis=1)) & (np.diff(inside)[:, 0] > 1e-6)
     slack = 2 * f.epsilon * np.maximum(abs(inside), 1)
     edges = np.vectorize(roundest)(inside - slack, inside + slack)

@@ -119,7 +119,7 @@ def errors(
             if (broken := centers[np.isinf(worst)]).size:
                 top, color = axes.get_xaxis_transform(), line.get_color()
                 axes.scatter(
-                    broken, 0.97 + 0 * broken, c=color, marker="x", transform=top
+                    broken, 0.97 + 0 * broken, color=color, marker="x", transform=top
                 )
     for what, axes in panels.items():
         axes.set(title=f"{what} in {kind.name}", xlabel="x", xlim=span, yscale="log")

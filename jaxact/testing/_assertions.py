@@ -85,9 +85,9 @@ def assert_range(
         domain: The least and the greatest input to try.
 
     >>> from jaxact import testing
-    >>> testing.assert_range(jax.nn.silu, 0, jnp.inf)  # doctest: +ELLIPSIS
+    >>> testing.assert_range(jax.nn.silu, 0, 9)  # doctest: +ELLIPSIS
     Traceback (most recent call last):
-    AssertionError: silu leaves its range in float32: at x = -0.5, expected 0 to inf, ...
+    AssertionError: jax.nn.silu leaves its range in float32: at x = ...
     """
     __tracebackhide__ = True
     if not low <= high:

@@ -22,7 +22,7 @@ from jaxact._analysis._subject import (
     settings,
     title,
 )
-from jaxact._analysis.breaks import noise
+from jaxact._analysis.breaks import noise, scale
 from jaxact.meanfield._target import Activation, Curve, Floats, Target, curve, lookup
 from jaxact.testing._search import (
     EVERYWHERE,
@@ -118,7 +118,7 @@ def _disagrees(
     eps = max(float(info.eps), true.epsilon)
     got, want = batched(program, dtype)(x), true(x)
     # Formulas cancel terms of their typical size, or near 0 of the size of x.
-    typical = true.size[:, None] * (1 + np.minimum(abs(x), 8))
+    typical = scale(true)[:, None] * (1 + np.minimum(abs(x), 8))
     tolerance = max(16 * eps, 1e-4) * (abs(want) + typical) + float(info.tiny)
     overflows = abs(want) + tolerance > float(info.max)
     overflows[1] |= overflows[0] & np.isnan(want[1])

@@ -28,7 +28,8 @@ def inputs(dtype: np.dtype, domain: Domain, size: int = 2**17) -> Floats:
     strategies.floats(dtype, low, high)  # Refuses an empty domain.
     with settings():
         short = np.r_[np.arange(-2000, 2001) / 100, np.arange(-1024, 1025) / 64]
-        whole = np.arange(-1024.0, 1025)
+        powers = 2.0 ** np.arange(11, 128)
+        whole = np.r_[-1024:1025, powers, -powers]
         between = np.linspace(low, high, 1025) if math.isfinite(high - low) else domain
         more = np.r_[short, whole, between].astype(dtype)
         x = np.union1d(sweep(dtype, size).astype(np.float64), more.astype(np.float64))
