@@ -45,7 +45,7 @@ def test_the_worst_error_is_the_one_mpmath_sees():
     assert error == pytest.approx(float(abs(actual - true)) / spacing, rel=1e-6)
     assert error > 1
     assert "jnp.tanh against itself" in str(report)
-    assert f"{error:.3g} at {x:.6g}" in str(report)
+    assert f"{error:.3g} at {x:.5g}" in str(report)
     stored = json.loads(json.dumps(report.to_dict()))["dtypes"]["float32"]
     assert Accuracy.from_dict(stored) == report["float32"]
 

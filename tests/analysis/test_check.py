@@ -1,0 +1,166 @@
+"""The checker itself: it must catch each planted fault, and no sound function."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxact
+from jaxact.testing import _search, check_activation
+
+
+def with_slope(value, slope):
+    fn = jax.custom_jvp(lambda x: value(x))
+    fn.defjvp(lambda x, t: (value(*x), slope(*x).astype(t[0].dtype) * t[0]))
+    return fn
+
+
+def only_in(dtype, faulty, sound=jnp.tanh):
+    return lambda x: faulty(x) if x.dtype == dtype else sound(x)
+
+
+def sech2(x):
+    return 1 - jnp.tanh(x) ** 2
+
+
+def wrong_under_vmap(x):
+    fn = jax.custom_batching.custom_vmap(lambda x: jnp.tanh(x))
+    fn.def_vmap(lambda size, batched, x: (jnp.tanh(x) * 1.01, True))
+    return with_slope(fn, sech2)(x)
+
+
+def wrong_eagerly(x):
+    return jnp.tanh(x) * (1.0 if isinstance(x, jax.core.Tracer) else 1.01)
+
+
+def wrong_backward():
+    fn = jax.custom_vjp(lambda x: jnp.tanh(x))
+    fn.defvjp(lambda x: (jnp.tanh(x), x), lambda x, g: (-sech2(x) * g,))
+    return fn
+
+
+FAULTS = {
+    "overflow": (lambda x: jnp.log(1 + jnp.exp(x)), "non-finite value in float32"),
+    "inf over inf": (
+        lambda x: jnp.exp(x) / (1 + jnp.exp(x)),
+        "non-finite value in float32",
+    ),
+    "overflow in float16 only": (
+        lambda x: jnp.clip(x, -300, 300) ** 2 / (1 + jnp.abs(x)),
+        "non-finite value in float16",
+    ),
+    "overflow to a finite result": (
+        lambda x: x * jax.lax.rsqrt(1 + jnp.clip(x, -1e30, 1e30) ** 2),
+        "(wrong value|non-finite slope) in float32",
+    ),
+    "wrong in bfloat16 only": (
+        only_in(jnp.bfloat16, jax.nn.sigmoid),
+        "wrong value in bfloat16",
+    ),
+    "unguarded where": (
+        lambda x: jnp.where(x > 0, x, jnp.expm1(x)),
+        "non-finite slope in float32 .* expected 1, got nan",
+    ),
+    "unguarded where, in float64 too": (
+        lambda x: jnp.where(x > 1, jnp.sqrt(x), x),
+        "non-finite slope .* expected a finite number, got nan",
+    ),
+    "NaN slope at 0": (
+        lambda x: jnp.sqrt(jnp.tanh(x) ** 2),
+        "non-finite slope .* at x = 0,",
+    ),
+    "NaN slope at 1.37": (
+        with_slope(jnp.tanh, lambda x: jnp.where(x == 1.37, jnp.nan, sech2(x))),
+        "non-finite slope in float32 .* at x = 1.37,",
+    ),
+    "NaN value at 0": (lambda x: jnp.tanh(x) / x, "non-finite value .* at x = 0,"),
+    "slope off by 0.01%": (
+        with_slope(jnp.tanh, lambda x: 1.0001 * sech2(x)),
+        "not its derivative: at x = 0, expected 1, got 1.0001",
+    ),
+    "slope wrong in the left tail": (
+        with_slope(jnp.tanh, lambda x: jnp.where(x < -6, 0, sech2(x))),
+        "not its derivative: at x = -8,",
+    ),
+    "slope wrong in the right tail": (
+        with_slope(jax.nn.relu, lambda x: (x > 0) & (x < 5000)),
+        "not its derivative: .* expected 1, got 0",
+    ),
+    "slope 0 at one smooth point": (
+        lambda x: jnp.sign(x) * jnp.log1p(abs(x)),
+        r"not its derivative: at x = 0, expected 0\.9999\d*, got 0",
+    ),
+    "slope wrong in float16 only": (
+        only_in(jnp.float16, with_slope(jnp.tanh, lambda x: 2 * sech2(x))),
+        "wrong slope in float16",
+    ),
+    "wrong backward pass": (wrong_backward(), "expected 1, got -1"),
+    "stopped gradient": (
+        lambda x: x * jax.lax.stop_gradient(jax.nn.sigmoid(x)),
+        "not its derivative",
+    ),
+    "undeclared surrogate": (
+        functools.partial(jaxact.step, surrogate=jnp.tanh),
+        "declare a surrogate",
+    ),
+    "widened dtype": (
+        lambda x: np.float32(2) * jnp.tanh(x),
+        r"expected bfloat16\[3\], got float32\[3\]",
+    ),
+    "boolean result": (lambda x: x > 0, r"got bool\[3\]"),
+    "flattened": (lambda x: jnp.tanh(x).ravel(), r"expected float32\[\], got .*\[1\]"),
+    "not elementwise": (lambda x: x - x.mean(), "not elementwise"),
+    "Python branch": (lambda x: x if x > 0 else 0 * x, "fails under jit"),
+    "wrong under vmap": (wrong_under_vmap, "wrong value in float32 under vmap"),
+    "wrong eagerly": (wrong_eagerly, "wrong value in float32 eagerly"),
+    "jax.nn.gelu": (jax.nn.gelu, "non-finite slope"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_sweep_alone_catches_each_planted_fault(name, monkeypatch):
+    monkeypatch.setattr(_search, "explore", lambda *_: None)  # So, on every run.
+    fn, message = FAULTS[name]
+    with pytest.raises(AssertionError, match=message):
+        check_activation(fn)
+
+
+SOUND = {
+    "step": "step",
+    "gelu": "gelu",
+    "true overflow": jnp.exp,
+    "jax.nn.silu": jax.nn.silu,
+    "jax.nn.hard_sigmoid": jax.nn.hard_sigmoid,
+    "snake": lambda x: x + jnp.sin(x) ** 2,
+    "oscillating": lambda x: jnp.sin(0.7 * x),
+    "square wave": lambda x: jnp.sign(jnp.sin(0.7 * x)),
+    "kink between floats": lambda x: jnp.maximum(x, 0.1),
+    "jump between floats": lambda x: jnp.where(x > 0.3, x, -1),
+    "steep": lambda x: jnp.tanh(50 * x),
+    "shifted": lambda x: 1 + jnp.tanh(x - 30),
+    "staircase": jnp.floor,
+    "float32 inside": lambda x: jax.nn.elu(x.astype("float32")).astype(x.dtype),
+}
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_function_raises_no_alarm(name):
+    check_activation(SOUND[name])
+
+
+def test_a_surrogate_can_be_declared():
+    spike = functools.partial(jaxact.step, surrogate=jnp.tanh)
+    check_activation(spike, surrogate=True, dtypes="float16")
+    check_activation(spike, surrogate="tanh", dtypes="float16")
+    with pytest.raises(AssertionError, match=r"derivative of sigmoid.* 0\.25, got 1"):
+        check_activation(spike, surrogate="sigmoid", dtypes="float16")
+
+
+def test_a_domain_limits_the_inputs():
+    check_activation(jnp.log, domain=(0.01, 100), dtypes="float16")
+    with pytest.raises(AssertionError, match=r"at x = -0\.5"):
+        check_activation(jnp.log, domain=(-1, 100), dtypes="float16")
+    with pytest.raises(ValueError, match="No finite float32 lies from 2 to 1"):
+        check_activation(jnp.log, domain=(2, 1))

@@ -1,0 +1,132 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import jaxact
+from jaxact._cli import main
+
+SOURCE = """
+import jax.numpy as jnp
+
+def capped(x, top=1.0):
+    return jnp.minimum(x, top)
+
+def naive(x):
+    return jnp.log(1 + jnp.exp(x))
+"""
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(SOURCE)
+    (tmp_path / "broken.py").write_text("1 / 0")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def run(*args, status=0):
+        assert main(args) == status
+        out, err = capsys.readouterr()
+        if "--json" in args:
+            return json.loads(out, parse_constant=pytest.fail)
+        return err if status == 2 else out
+
+    return run
+
+
+def test_list(run):
+    rows = run("list", "--json")
+    assert {n for r in rows for n in (r["name"], *r["aliases"])} == set(jaxact.names())
+    assert "max(0, x)" in run("list")
+
+
+def test_describe_takes_each_kind_of_target(run):
+    targets = "elu(alpha=0.5)", "jax.nn:relu6", "mine.py:capped(top=2.5)", "mine:capped"
+    found = run("describe", *targets, "--json")
+    assert [d["kinks"] for d in found] == [[0], [0, 6], [2.5], [1]]
+    assert found[2]["name"] == "capped(top=2.5)"
+    assert list(map(float, found[0]["range"])) == [-0.5, float("inf")]
+    assert "kink at 0" in run("describe", "relu")
+
+
+def test_audit(run):
+    args = "audit", "jax.numpy:tanh", "--reference", "tanh", "--dtype", "bfloat16"
+    (found,) = run(*args, "--json")
+    assert list(found["dtypes"]) == ["bfloat16"]
+    assert found["dtypes"]["bfloat16"]["lost_slopes"] > 0
+    assert "jnp.tanh against tanh" in run(*args)
+
+
+def test_check_exits_with_1_on_a_fault(run):
+    args = "check", "--dtype", "float16"
+    bad, good = run(*args, "mine.py:naive", "relu", "--json", status=1)
+    assert (bad["passed"], good["passed"]) == (False, True)
+    assert "non-finite value in float16" in bad["fault"]
+    assert run(*args, "mine.py:naive", "--domain", "-5", "5").startswith("ok")
+
+
+@pytest.mark.parametrize("kind", ["curves", "errors", "depth"])
+def test_plot_writes_the_file(run, tmp_path, kind):
+    assert run("plot", "relu", "--kind", kind, "-o", "a.svg") == "wrote a.svg\n"
+    assert "relu" in (tmp_path / "a.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("args", "repair"),
+    [
+        (["describe", "rellu"], "Did you mean 'relu'"),
+        (["describe", "zzz"], "`jaxact list` lists them all"),
+        (["describe", "prelu"], "write 'prelu(alpha=...)'"),
+        (["describe", "jax.nn.gelu"], "module:function"),
+        (["describe", "softmax"], "not elementwise"),
+        (["describe", "elu(0.5)"], "a name and a Python literal"),
+        (["describe", "elu(alpha=print(1))"], "a name and a Python literal"),
+        (["describe", "elu(beta=1)"], "It takes x, alpha"),
+        (["audit", "absent.py:f"], "no file absent.py"),
+        (["audit", "absent:f"], "No module named 'absent'"),
+        (["audit", "broken.py:f"], "ZeroDivisionError"),
+        (["check", "mine.py:other"], "It has capped, naive"),
+        (["check", "mine.py:jnp"], "not a function"),
+        (["check", "mine.py:capped(bottom=1)"], "capped(x, top=1.0)"),
+        (["plot", "relu", "--layers", "3"], "--layers does not apply"),
+        (["plot", "relu", "-o", "absent/a.png"], "No such file or directory"),
+    ],
+)
+def test_a_mistake_gets_one_line_with_the_repair(run, args, repair):
+    (line,) = run(*args, status=2).splitlines()
+    assert repair in line
+
+
+def test_debug_shows_the_traceback(run):
+    with pytest.raises(ValueError, match="Cannot import"):
+        run("--debug", "audit", "broken.py:f")
+
+
+@pytest.mark.parametrize(
+    ("command", "extra", "package"),
+    [("check", "testing", "hypothesis"), ("plot", "plot", "matplotlib")],
+)
+def test_a_missing_extra_is_named(run, monkeypatch, command, extra, package):
+    monkeypatch.delitem(sys.modules, f"jaxact.{extra}", raising=False)
+    monkeypatch.setitem(sys.modules, package, None)
+    (line,) = run(command, "relu", status=2).splitlines()
+    assert line.endswith(f"pip install 'jaxact[{extra}]'")
+
+
+def test_help_loads_no_analysis_and_a_star_import_no_optional_package():
+    code = """
+import runpy, sys
+sys.argv = ["jaxact", "--help"]
+sys.modules.update(dict.fromkeys(["hypothesis", "matplotlib", "flax"]))
+try:
+    runpy.run_module("jaxact", run_name="__main__")
+finally:
+    assert "jaxact._analysis" not in sys.modules
+    from jaxact import *
+    print(describe.__name__, audit.__name__)
+"""
+    out = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert out.startswith("usage: jaxact")
+    assert out.endswith("describe audit\n")
