@@ -104,7 +104,7 @@ def test_unregistered_functions(case):
     found = jaxact.describe(fn)
     for name, value in expected.items():
         assert getattr(found, name) == (
-            value if isinstance(value, str) else near(value)
+            value if isinstance(value, str | None) else near(value)
         )
 
 
