@@ -9,7 +9,17 @@ from jax.typing import ArrayLike
 
 from jaxact._core import logistic, normal
 from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import UNDERFLOW, at_least, at_most, clamp, exp, polynomial, quick_exp, times
+from jaxact._core.elementary import (
+    UNDERFLOW,
+    at_least,
+    at_most,
+    clamp,
+    exp,
+    polynomial,
+    quick_exp,
+    times,
+)
+from jaxact._core.precision import fence
 from jaxact._core.registry import INF, Claims, register
 from jaxact._core.wiring import activation
 
@@ -188,15 +198,17 @@ def _exact_gelu_curvature(x: Array) -> Array:
 
 @derivatives(_exact_gelu_curvature)
 def _exact_gelu_slope(x: Array) -> Array:
-    a = at_most(jnp.abs(x), normal.REACH)
-    left = quick_exp(-0.5 * a * a) * (normal.tail_ratio(a) - normal.PEAK * a)
+    # The fence keeps XLA from storing the quotient that the value has computed.
+    a = at_most(jnp.abs(fence(x)), normal.REACH)
+    left = quick_exp(-0.5 * a * a) * (0.5 * normal.tail_ratio(a) - normal.PEAK * a)
     return jnp.where(x < 0, left, 1 - left)
 
 
 @derivatives(_exact_gelu_slope)
 def _exact_gelu(x: Array) -> Array:
     a = at_most(jnp.abs(x), normal.REACH)
-    return jnp.where(x > 0, x, 0) - quick_exp(-0.5 * a * a) * (a * normal.tail_ratio(a))
+    half = -0.5 * a
+    return jnp.where(x > 0, x, 0) + quick_exp(half * a) * (half * normal.tail_ratio(a))
 
 
 def gelu_kernel(x: ArrayLike, approximate: bool) -> Array:

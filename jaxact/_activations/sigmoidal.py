@@ -138,7 +138,7 @@ def _gaussian(x: Array) -> Array:
 @derivatives(lambda x: _AT_ZERO * normal.PEAK / _SIGMA * _gaussian(x))
 def _laplace(x: Array) -> Array:
     z = clamp(x / _SIGMA - _MU / _SIGMA, normal.REACH)
-    tail = _AT_ZERO * _gaussian(x) * normal.tail_ratio(jnp.abs(z))
+    tail = _AT_ZERO / 2 * _gaussian(x) * normal.tail_ratio(jnp.abs(z))
     return jnp.where(z < 0, tail, 1 - tail)
 
 

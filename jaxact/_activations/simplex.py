@@ -8,31 +8,37 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxact._core.derivatives import select
 from jaxact._core.inputs import Axis, resolve_axes
 from jaxact._core.registry import register
 from jaxact._core.rows import Axes, center, masked, reciprocal, row_sum, shift
 from jaxact._core.wiring import activation
 
-# From about 2^12 entries XLA adds contiguous float32 rows in a tree. Otherwise it may
-# add one entry after another, which loses up to 30 ULP on a row of 128.
-_TREE_SUM_SIZE = 2**16
+
+def _adds_in_a_tree(e: Array, axes: Axes) -> bool:
+    """Whether XLA's own sum of a row is good to a few ULP.
+
+    It is for contiguous float32 rows, in arrays from about 2^12 entries. Otherwise it
+    may add one entry after another, which loses up to 30 ULP on a row of 128.
+    """
+    large = isinstance(e.size, int) and e.size >= 2**16  # A size may be symbolic.
+    return large and e.dtype == jnp.float32 and axes == (e.ndim - 1,)
 
 
 def _split_sum(e: Array, axes: Axes) -> tuple[Array, Array]:
-    """Each row's sum in two parts: whole numbers, added exactly, and the rest."""
-    whole = jnp.floor(e)
-    return row_sum(whole, axes), row_sum(e - whole, axes)
+    """Each row's sum in two parts: multiples of a step, added exactly, and the rest."""
+    step = 1 if _adds_in_a_tree(e, axes) else 2**-12
+    coarse = jnp.floor(e / step) * step
+    return row_sum(coarse, axes), row_sum(e - coarse, axes)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def normalize(d: Array, axes: Axes) -> Array:
     """Softmax of shifted scores."""
     e = jnp.exp(d)
-    if e.size >= _TREE_SUM_SIZE and e.dtype == jnp.float32 and axes == (e.ndim - 1,):
+    if _adds_in_a_tree(e, axes):
         return e * reciprocal(row_sum(e, axes))
-    e *= 2**12  # Nearly all of the sum is now in whole numbers.
-    whole, rest = _split_sum(e, axes)
-    return e * reciprocal(whole + rest)
+    return e * reciprocal(jnp.add(*_split_sum(e, axes)))
 
 
 @normalize.defjvp
@@ -41,14 +47,14 @@ def _normalize_jvp(
 ) -> tuple[Array, Array]:
     y = normalize(*primals, axes)
     # Selecting stops a cotangent such as that of log(0), which 0 × inf would spread.
-    return y, jnp.where(y == 0, 0, y * center(*tangents, y, axes))
+    return y, select(y != 0, y * center(*tangents, y, axes))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _log_normalize(d: Array, axes: Axes) -> Array:
-    whole, rest = _split_sum(jnp.exp(d), axes)
+    coarse, rest = _split_sum(jnp.exp(d), axes)
     # Removing the top entry's 1 exactly keeps its small result. abs is for empty rows.
-    return d - jnp.log1p(jnp.abs(whole - 1) + rest)
+    return d - jnp.log1p(jnp.abs(coarse - 1) + rest)
 
 
 @_log_normalize.defjvp
@@ -56,7 +62,7 @@ def _log_normalize_jvp(
     axes: Axes, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
     y = _log_normalize(*primals, axes)
-    return y, jnp.where(y == -math.inf, 0, center(*tangents, jnp.exp(y), axes))
+    return y, select(y != -math.inf, center(*tangents, jnp.exp(y), axes))
 
 
 def _softmax(name: str, x: ArrayLike, axis: Axis, where: ArrayLike | None) -> Array:

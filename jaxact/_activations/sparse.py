@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
+from jaxact._core.derivatives import select
 from jaxact._core.elementary import at_least, exp, exprel_slope
 from jaxact._core.inputs import Axis, Domain, check_per_row, resolve_axes
 from jaxact._core.registry import register
@@ -19,10 +20,10 @@ from jaxact._core.wiring import activation
 
 def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
     """Apply diag(w) - w wᵀ / Σw, the Jacobian of both maps."""
-    outside = weights == 0
+    support = weights != 0
     shares = weights * reciprocal(row_sum(weights, axes))
-    centered = center(jnp.where(outside, 0, tangent), shares, axes)
-    return jnp.where(outside, 0, weights * centered)
+    centered = center(select(support, tangent), shares, axes)
+    return select(support, weights * centered)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

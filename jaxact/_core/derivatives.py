@@ -13,10 +13,17 @@ from jax.custom_derivatives import SymbolicZero
 Kernel = Callable[..., Array]
 
 
+@functools.partial(jax.checkpoint, prevent_cse=False)
+def select(mask: Array, tangent: Array) -> Array:
+    """The tangent where `mask` holds, else 0, even if the tangent is inf or NaN there.
+
+    Without the checkpoint, the backward pass would keep the zeros as an array.
+    """
+    return jnp.where(mask, tangent, 0)
+
+
 def _apply(partial: Array, tangent: Array) -> Array:
-    if partial.dtype == bool:
-        return jnp.where(partial, tangent, 0)
-    return partial * tangent
+    return select(partial, tangent) if partial.dtype == bool else partial * tangent
 
 
 def derivatives(*partials: Kernel) -> Callable[[Kernel], Kernel]:

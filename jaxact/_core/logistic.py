@@ -9,7 +9,15 @@ from jax import Array
 
 from jaxact._core import coefficients
 from jaxact._core.derivatives import Kernel, derivatives
-from jaxact._core.elementary import at_most, clamp, exp, log1p, polynomial, overflow, quick_exp
+from jaxact._core.elementary import (
+    at_most,
+    clamp,
+    exp,
+    log1p,
+    polynomial,
+    overflow,
+    quick_exp,
+)
 
 # From here on tanh rounds to 1.
 _TANH_LIMIT = {"float32": 9.5, "float64": 20.0}

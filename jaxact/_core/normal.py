@@ -13,6 +13,10 @@ REACH = 40.0
 
 
 def tail_ratio(a: Array) -> Array:
-    """P(Z > a) / e^(-a²/2), for a in [0, REACH]."""
-    p, q = coefficients.NORMAL_TAIL[a.dtype.name]
-    return polynomial(p, a) / polynomial(q, a)
+    """2 P(Z > a) / e^(-a²/2), for a in [0, REACH].
+
+    Its inverse is a line plus a rational p / q that fades, and so does the rounding
+    error of p and q.
+    """
+    p, q = (polynomial(terms, a) for terms in coefficients.NORMAL_TAIL[a.dtype.name])
+    return q / (math.sqrt(math.pi / 2) * a * q + p)

@@ -130,7 +130,7 @@ def activation(
                 return round_like(guard(y), arrays, by_bits=not rowwise)
 
             if dtype != work if rowwise else recompute:
-                return jax.checkpoint(rounded, prevent_cse=not rowwise)(*arrays)
+                return jax.checkpoint(rounded, prevent_cse=False)(*arrays)
             return rounded(*arrays)
 
         evaluate.__name__ = evaluate.__qualname__ = label

@@ -18,7 +18,7 @@ HEADER = '''\
 """Near-minimax coefficients, lowest power first. Written by `python -m tests.fitting`.
 
 Each entry is a numerator, then a denominator if there is one. The comment gives the
-relative error of the approximation in exact arithmetic.
+relative error that the approximation causes in its kernel, in exact arithmetic.
 """
 
 Table = dict[str, tuple[tuple[float, ...], ...]]
@@ -27,6 +27,10 @@ Table = dict[str, tuple[tuple[float, ...], ...]]
 
 def exp_remainder(x):
     return (mp.expm1(x) - x) / x**2
+
+
+def inverse_tail(x):
+    return mp.exp(-x * x / 2) / (2 * mp.ncdf(-x))
 
 
 def tanh_remainder(z):
@@ -53,12 +57,12 @@ TARGETS = {
         {"float32": ((0, 1), (9, 0)), "float64": ((0, 1), (20, 0))},
     ),
     "NORMAL_TAIL": (
-        "e^(x^2 / 2) P(Z > x)",
-        lambda x: mp.exp(x * x / 2) * mp.ncdf(-x),
-        {"float32": ((0, 13.3), (4, 5)), "float64": ((0, 37.7), (9, 10))},
+        "k, in P(Z > x) = e^(-x^2 / 2) / (2 (c x + k)), with c^2 = pi / 2",
+        lambda x: inverse_tail(x) - mp.sqrt(mp.pi / 2) * x,
+        {"float32": ((0, 13.3), (4, 4)), "float64": ((0, 37.7), (9, 9))},
     ),
     "TANH_HALF": (
-        "2 tanh(x / 2) / x, in z = x^2. The error is the one it causes in tanh(x).",
+        "2 tanh(x / 2) / x, in z = x^2",
         lambda z: 2 * mp.tanh(mp.sqrt(z) / 2) / mp.sqrt(z),
         {"float32": ((0, 9.5**2), (3, 2)), "float64": ((0, 20**2), (6, 6))},
     ),
@@ -68,9 +72,12 @@ TARGETS = {
         {"float32": ((0, 1), (7, 0)), "float64": ((0, 1), (15, 0))},
     ),
 }
-# The doubling formula damps an error by sech(x). The far end counts extra, so that the
-# result rounds to exactly 1 there.
-IMPORTANCE = {"TANH_HALF": lambda z: mp.sech(mp.sqrt(z)) * (1 + z / 50)}
+# How much of a fit's relative error reaches the kernel's result, where it is not all.
+IMPORTANCE = {
+    "NORMAL_TAIL": lambda x: 1 - mp.sqrt(mp.pi / 2) * x / inverse_tail(x),
+    # The far end counts extra, so that the result rounds to exactly 1 there.
+    "TANH_HALF": lambda z: mp.sech(mp.sqrt(z)) * (1 + z / 50),
+}
 
 
 def main():
