@@ -6,7 +6,6 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
 from flax import linen as nn
 from flax import nnx
@@ -128,7 +127,10 @@ def test_bad_options(build, name, options, message):
         run()
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:orbax")
 def test_parameters_survive_orbax(tmp_path):
+    import orbax.checkpoint as ocp  # It uses names that JAX 0.12 deprecates.
+
     def build(module):
         return module.PReLU(3), module.Swish(), module.XIELU()
 

@@ -22,7 +22,7 @@ def constants(jaxpr: Jaxpr) -> Sequence[Any]:
 
 
 def is_jaxpr(value: object) -> bool:
-    return isinstance(value, core.Jaxpr | core.ClosedJaxpr)
+    return isinstance(opened(value), core.Jaxpr)
 
 
 def bodies(eqn: Equation) -> list[Jaxpr]:
