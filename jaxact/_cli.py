@@ -16,7 +16,6 @@ from types import ModuleType
 from typing import Any
 
 import jaxact
-from jaxact._core.registry import RECORDS, call_text
 
 _TARGET = (
     "a name, module:function or file.py:function, with any parameters in "
@@ -178,12 +177,13 @@ def _list(args: argparse.Namespace) -> None:
     """List the activations."""
     from rich.text import Text
 
+    from jaxact._activations import RECORDS
     from jaxact._analysis._render import table
 
     records = sorted(RECORDS, key=lambda record: record.name)
     shown = table("name", "kind", "formula")
     for r in records:
-        names = ", ".join([call_text(r.name, r.params), *r.aliases])
+        names = ", ".join([r.label, *r.aliases])
         shown.add_row(Text(names), r.kind, Text(r.formula))
     fields = "name", "params", "aliases", "kind", "formula"
     _show(args, [{f: getattr(r, f) for f in fields} for r in records], shown)

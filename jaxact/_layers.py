@@ -1,8 +1,7 @@
 """What the NNX and Linen layers share: their parameters and their mathematics."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,25 +11,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._activations.exponential import xielu
+from jaxact._activations.lookup import get
 from jaxact._core import inputs as policy
-from jaxact._core.lookup import get
 from jaxact._core.precision import working_dtype
 
 # Loosely typed, because Flax's wrappers return the value in a box with its metadata.
 Initializer = Callable[..., Any]
 Init = float | Initializer
 XIELU_SHAPE = (1,)  # as in the checkpoints of transformers
-
-
-@contextlib.contextmanager
-def importing_flax(module: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"{module} needs Flax: pip install '.[flax]' in jaxact's source folder.",
-            name=error.name,
-        ) from None
 
 
 def initializer(layer: str, name: str, init: Init) -> Initializer:

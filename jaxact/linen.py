@@ -8,8 +8,9 @@ from jaxact import _layers
 from jaxact._activations.rectifiers import prelu
 from jaxact._activations.self_gated import silu
 from jaxact._activations.stochastic import alpha_dropout
+from jaxact._core.extras import needs_extra
 
-with _layers.importing_flax(__name__):
+with needs_extra(__name__, "flax"):
     from flax import linen as nn
 
 __all__ = ["XIELU", "AlphaDropout", "PReLU", "Swish"]

@@ -4,8 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-import jaxact  # noqa: F401  (importing it fills the registry)
-from jaxact._core.registry import RECORDS
+from jaxact._activations import RECORDS
 
 ELEMENTWISE = [r for r in RECORDS if r.kind == "elementwise"]
 GATED = [r for r in RECORDS if r.kind == "gated"]

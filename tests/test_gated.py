@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxact
+from jaxact._activations import RECORDS
 from jaxact._analysis.ulp import error, sweep, ulp
-from jaxact._core.registry import RECORDS
 from tests import oracle
 from tests.catalogue import normal, wide
 
@@ -29,7 +29,7 @@ UNITS = {
 def test_against_mpmath(label, x64):
     """The product is rounded once: one more unit than the activation, or 0.6 ULP."""
     record = next(r for r in RECORDS if r.label == label)
-    # These inputs are exact in every type, and the activation of each is a normal number.
+    # These inputs are exact in every type, and no activation of them underflows.
     gate = wide(sweep("bfloat16"))
     gate = gate[(abs(gate) > 2**-6) & (abs(gate) < 9)][::19]
     up = wide(normal(gate.size, dtype="bfloat16", scale=40))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxact
-from jaxact._core.registry import RECORDS
+from jaxact._activations import RECORDS
 from tests.catalogue import (
     ELEMENTWISE,
     PARAMETERIZED,
@@ -21,7 +21,7 @@ from tests.catalogue import (
     wide,
 )
 
-FLOATS = "float64 float32 bfloat16 float16 float8_e4m3fn float8_e5m2".split()
+FLOATS = ["float64", "float32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"]
 
 
 def traced(fn, x):

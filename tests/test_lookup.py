@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxact
-from jaxact._core.registry import RECORDS
+from jaxact._activations import RECORDS
 from tests.catalogue import each, normal
 
 HEADER, *PEERS = json.loads((Path(__file__).parent / "data/peers.json").read_text())

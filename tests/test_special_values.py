@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import jaxact
+from jaxact._activations import RECORDS
 from jaxact._analysis.ulp import derivative, error, ulp
-from jaxact._core.registry import RECORDS
+from jaxact._core import bfloat16
 from tests.catalogue import ELEMENTWISE, each, seams, unary, wide
 
 CASES = json.loads((Path(__file__).parent / "data/hard_cases.json").read_text())
@@ -29,7 +30,7 @@ def test_limits_nan_and_kinks_are_exact(record, x64):
 
     results = jax.jit(lambda: jax.tree.map(both_modes, inputs))()
     hidden = jax.jit(lambda inputs: jax.tree.map(both_modes, inputs))(inputs)
-    # The first were computed by the compiler's constant folding, the second at run time.
+    # The first come from the compiler's constant folding, the second from a run.
     for value, forward, reverse in results + hidden:
         limits = np.array(claims.limits or claims.range, value.dtype)
         slopes = np.array([*claims.slopes, *kinks.values()], value.dtype)
@@ -104,3 +105,11 @@ def test_a_type_without_inf_saturates():
     x = jnp.array([448, -448], jnp.float8_e4m3fn)
     assert wide(jaxact.squared_relu(x)).tolist() == [448, 0]
     assert wide(jaxact.log_softmax(x)).tolist() == [0, -448]
+
+
+def test_the_bfloat16_cast_rounds_like_astype():
+    halves = np.arange(2**16, dtype=np.uint32)[:, None] << 16
+    x = (halves + np.array([0, 0x7FFF, 0x8000, 0x8001, 0xFFFF], np.uint32)).view("f4")
+    rounded = jax.jit(lambda x: bfloat16.cast(x, jnp.bfloat16))(x)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(wide(rounded), wide(x.astype(jnp.bfloat16)))

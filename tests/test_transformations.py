@@ -13,7 +13,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxact
-from jaxact._core.registry import RECORDS
+from jaxact._activations import RECORDS
 from tests.catalogue import ELEMENTWISE, each, normal, other_settings, unary, wide
 
 DETERMINISTIC = [r for r in RECORDS if r.kind != "random"]
@@ -102,7 +102,7 @@ def test_a_second_call_does_not_retrace(record):
         assert second(x).shape == expected.shape
 
 
-@each([r for r in ELEMENTWISE if r.function is not jaxact.identity])
+@each(ELEMENTWISE)
 def test_jet_fails_or_agrees_with_the_textbook_form(record):
     x = jnp.array([-0.7, 0.3, 1.2])
     series = ((x + 1, x, x),)
@@ -122,7 +122,7 @@ def test_import_has_no_side_effects():
     script = """
 import sys, jax
 settings, modules = dict(jax.config.values), set(sys.modules)
-import jaxact
+from jaxact import gelu
 assert dict(jax.config.values) == settings
 core = ("jaxact._core", "jaxact._activations", "jaxact")
 added = {".".join(m.split(".")[:2]) for m in set(sys.modules) - modules} - set(core)

@@ -1,0 +1,85 @@
+"""The export list. Importing each family fills the registry."""
+
+from jaxact._activations.exponential import celu, elu, exponential, selu, xielu
+from jaxact._activations.gated import geglu, glu, reglu, swiglu
+from jaxact._activations.hard import (
+    hard_sigmoid,
+    hard_silu,
+    hard_tanh,
+    sparse_plus,
+    sparse_sigmoid,
+)
+from jaxact._activations.lookup import get, names, textbook
+from jaxact._activations.rectifiers import leaky_relu, prelu, relu, relu6, squared_relu
+from jaxact._activations.self_gated import clipped_gelu, gelu, mish, quick_gelu, silu
+from jaxact._activations.shrinks import hard_shrink, soft_shrink, tanh_shrink, threshold
+from jaxact._activations.sigmoidal import laplace, sigmoid, soft_cap, soft_sign, tanh
+from jaxact._activations.simplex import log_softmax, softmax, softmin
+from jaxact._activations.softplus import (
+    log_sigmoid,
+    softplus,
+    sqrt_softplus,
+    squareplus,
+)
+from jaxact._activations.sparse import entmax, sparsemax
+from jaxact._activations.step import identity, step
+from jaxact._activations.stochastic import alpha_dropout, gumbel_softmax, rrelu
+from jaxact._core.registry import RECORDS as RECORDS
+
+swish = silu
+hard_swish = hard_silu
+
+__all__ = [
+    "alpha_dropout",
+    "celu",
+    "clipped_gelu",
+    "elu",
+    "entmax",
+    "exponential",
+    "geglu",
+    "gelu",
+    "get",
+    "glu",
+    "gumbel_softmax",
+    "hard_shrink",
+    "hard_sigmoid",
+    "hard_silu",
+    "hard_swish",
+    "hard_tanh",
+    "identity",
+    "laplace",
+    "leaky_relu",
+    "log_sigmoid",
+    "log_softmax",
+    "mish",
+    "names",
+    "prelu",
+    "quick_gelu",
+    "reglu",
+    "relu",
+    "relu6",
+    "rrelu",
+    "selu",
+    "sigmoid",
+    "silu",
+    "soft_cap",
+    "soft_shrink",
+    "soft_sign",
+    "softmax",
+    "softmin",
+    "softplus",
+    "sparse_plus",
+    "sparse_sigmoid",
+    "sparsemax",
+    "sqrt_softplus",
+    "squared_relu",
+    "squareplus",
+    "step",
+    "swiglu",
+    "swish",
+    "tanh",
+    "tanh_shrink",
+    "textbook",
+    "threshold",
+    "xielu",
+]

@@ -11,15 +11,15 @@ from jaxact._core.elementary import (
     UNDERFLOW,
     at_least,
     at_most,
-    quick_exp,
     exp_remainder,
     expm1,
     exprel_slope,
+    quick_exp,
     times,
 )
 from jaxact._core.inputs import POSITIVE
 from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._core.wiring import activation, mark_batch_axes
 
 SELU_ALPHA = 1.6732632423543772848170429916717
 SELU_SCALE = 1.0507009873554804934193349852946
@@ -31,14 +31,14 @@ SELU_FLOOR = -SELU_SCALE * SELU_ALPHA
     lambda m, x: m.exp(x),
     Claims(range=(0, INF), slopes=(0, INF), bounds=(5, 6, 16)),
 )
-@activation()
+@activation(native=True)
 def exponential(x: ArrayLike) -> Array:
     """e^x, for outputs that must be positive, such as a Poisson rate.
 
     >>> print(jaxact.exponential(jnp.array([-jnp.inf, 0.0])))
     [0. 1.]
     """
-    return jnp.exp(x)
+    return mark_batch_axes(jnp.exp(x))
 
 
 @derivatives(

@@ -5,7 +5,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import at_least, at_most, clamp
+from jaxact._core.elementary import at_least, clamp
 from jaxact._core.inputs import NUMBER
 from jaxact._core.registry import INF, Claims, register
 from jaxact._core.wiring import activation
@@ -17,7 +17,7 @@ from jaxact._core.wiring import activation
     lambda x, low, high: x > high,
 )
 def _hard_tanh(x: Array, low: Array, high: Array) -> Array:
-    return at_most(at_least(x, low), high)
+    return jnp.where(x > high, high, at_least(x, low))
 
 
 @register(
@@ -33,7 +33,7 @@ def _hard_tanh(x: Array, low: Array, high: Array) -> Array:
         bounds=(0, 0, 0),
     ),
 )
-@activation(ordered=("min_val", "max_val"), min_val=NUMBER, max_val=NUMBER)
+@activation(exact=True, ordered=("min_val", "max_val"), min_val=NUMBER, max_val=NUMBER)
 def hard_tanh(
     x: ArrayLike, min_val: ArrayLike = -1.0, max_val: ArrayLike = 1.0
 ) -> Array:

@@ -20,7 +20,7 @@ def rectify(x: Array) -> Array:
     lambda m, x: m.where(x > 0, x, 0.0),
     Claims(range=(0, INF), slopes=(0, 1), kinks={0: 0}, bounds=(0, 0, 0)),
 )
-@activation(exact=True, recompute=False, integers=True)
+@activation(exact=True, integers=True)
 def relu(x: ArrayLike) -> Array:
     """The rectifier, max(0, x). The slope at 0 is 0, and integers stay integers.
 
@@ -42,7 +42,7 @@ def _relu6(x: Array) -> Array:
     lambda m, x: m.where(x <= 0, 0.0, m.where(x >= 6, 6.0, x)),
     Claims(range=(0, 6), slopes=(0, 0), kinks={0: 0, 6: 0}, bounds=(0, 0, 0)),
 )
-@activation(exact=True, recompute=False)
+@activation(exact=True)
 def relu6(x: ArrayLike) -> Array:
     """min(max(0, x), 6). The slope at 0 and at 6 is 0.
 

@@ -277,4 +277,4 @@ def clipped_gelu(x: ArrayLike) -> Array:
 
     Wu et al. (2020), arXiv:2004.09602.
     """
-    return at_most(_exact_gelu(x), 10)
+    return jnp.where(jnp.greater(x, 10), 10, _exact_gelu(x))

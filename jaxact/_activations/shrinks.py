@@ -67,7 +67,7 @@ def _hard_shrink(x: Array, threshold: Array) -> Array:
         bounds=(0, 0, 0),
     ),
 )
-@activation(threshold=NON_NEGATIVE)
+@activation(exact=True, threshold=NON_NEGATIVE)
 def hard_shrink(x: ArrayLike, threshold: ArrayLike = 0.5) -> Array:
     """x where |x| > threshold, else 0. The slope at ±threshold is 0.
 

@@ -75,7 +75,7 @@ def _softmax(name: str, x: ArrayLike, axis: Axis, where: ArrayLike | None) -> Ar
     lambda m, x: m.exp(x) / m.sum(m.exp(x)),
     kind="simplex",
 )
-@activation(rowwise=True)
+@activation(native=True)
 def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """Turn scores into probabilities: e^x / Σ e^x along `axis`.
 
@@ -101,7 +101,7 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
     lambda m, x: m.exp(-x) / m.sum(m.exp(-x)),
     kind="simplex",
 )
-@activation(rowwise=True)
+@activation(native=True)
 def softmin(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """softmax(−x): the smallest entry gets the most. Here +inf is what gets nothing.
 
@@ -121,7 +121,7 @@ def softmin(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
     lambda m, x: x - m.log(m.sum(m.exp(x))),
     kind="simplex",
 )
-@activation(rowwise=True)
+@activation(native=True)
 def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`, x − log Σ e^x, accurate also where it is near 0.
 

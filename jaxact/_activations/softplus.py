@@ -8,6 +8,7 @@ from jaxact._core import logistic
 from jaxact._core.derivatives import derivatives
 from jaxact._core.elementary import at_least, at_most, clamp, exp, log1p, times
 from jaxact._core.inputs import NON_NEGATIVE, POSITIVE
+from jaxact._core.precision import fence
 from jaxact._core.registry import INF, Claims, register
 from jaxact._core.wiring import activation
 
@@ -73,7 +74,7 @@ def _sqrt_softplus_curvature(x: Array) -> Array:
 
 @derivatives(_sqrt_softplus_curvature)
 def _sqrt_softplus_slope(x: Array) -> Array:
-    root = _sqrt_softplus(x)
+    root = _sqrt_softplus(fence(x))  # Or XLA would store the value's root for this.
     ratio = logistic.sigmoid(x) / at_least(root, 2.0**-60)
     return jnp.where(x < _EXPONENTIAL, root, ratio) / 2
 
@@ -118,6 +119,7 @@ def _squareplus_curvature(x: Array, b: Array) -> Array:
 
 @derivatives(_squareplus_curvature, lambda x, b: -x / _hypot(x, b) ** 3 / 4)
 def _squareplus_slope(x: Array, b: Array) -> Array:
+    x = fence(x)  # Or XLA would store the value's root and quotient for this.
     tail = _excess(x, b) / _hypot(x, b)
     return jnp.where(x > 0, 1 - tail, tail)
 

@@ -57,7 +57,7 @@ def _sparsemax_jvp(
 
 
 @register("max(0, x − τ), with τ such that the row sums to 1", kind="simplex")
-@activation(rowwise=True)
+@activation(native=True)
 def sparsemax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """The nearest probability vector to `x`: max(0, x − τ), with τ set by the sum.
 
@@ -158,7 +158,7 @@ _entmax.defjvp(_entmax_jvp, symbolic_zeros=True)
     "max(0, (alpha − 1) x − τ)^(1 / (alpha − 1)), with τ such that the row sums to 1",
     kind="simplex",
 )
-@activation(rowwise=True, alpha=Domain("from 1 to 8", lambda v: (v >= 1) & (v <= 8)))
+@activation(native=True, alpha=Domain("from 1 to 8", lambda v: (v >= 1) & (v <= 8)))
 def entmax(
     x: ArrayLike,
     alpha: ArrayLike = 1.5,

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxact._core.derivatives import derivatives, flat, straight_through
 from jaxact._core.inputs import NUMBER
 from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._core.wiring import activation, mark_batch_axes
 
 
 @register(
@@ -17,14 +17,14 @@ from jaxact._core.wiring import activation
     lambda m, x: x,
     Claims(range=(-INF, INF), slopes=(1, 1), symmetry="odd", bounds=(0, 0, 0)),
 )
-@activation(exact=True, recompute=False, integers=True)
+@activation(exact=True, integers=True)
 def identity(x: ArrayLike) -> Array:
     """Return `x` as a JAX array. Integers stay integers.
 
     >>> print(jaxact.identity(jnp.array([-1.0, 2.0])))
     [-1.  2.]
     """
-    return jnp.asarray(x)
+    return mark_batch_axes(x)
 
 
 @derivatives(flat, flat)
@@ -38,7 +38,7 @@ def _step(x: Array, threshold: Array) -> Array:
     lambda m, x, threshold: m.where(x >= threshold, 1.0, 0.0),
     Claims(range=(0, 1), slopes=(0, 0), jumps={0: 0}, bounds=(0, 0, 0)),
 )
-@activation(threshold=NUMBER)
+@activation(exact=True, threshold=NUMBER)
 def step(
     x: ArrayLike,
     threshold: ArrayLike = 0.0,

@@ -49,7 +49,7 @@ def alpha_dropout(key: Array, x: ArrayLike, rate: ArrayLike) -> Array:
 
 
 @register("x if x ≥ 0, else u · x, with u uniform in [lower, upper]", kind="random")
-@activation(ordered=("lower", "upper"))
+@activation(recompute=False, ordered=("lower", "upper"))
 def rrelu(
     key: Array, x: ArrayLike, lower: ArrayLike = 1 / 8, upper: ArrayLike = 1 / 3
 ) -> Array:
@@ -70,7 +70,8 @@ def rrelu(
     Xu et al. (2015), arXiv:1505.00853.
     """
     x = jnp.asarray(x)
-    return leak(x, lower + (upper - lower) * jax.random.uniform(key, x.shape, x.dtype))
+    share = jax.random.uniform(key, x.shape, x.dtype)
+    return leak(x, lower + jnp.subtract(upper, lower) * share)
 
 
 def _first_largest(scores: Array, axes: tuple[int, ...]) -> Array:
@@ -82,7 +83,7 @@ def _first_largest(scores: Array, axes: tuple[int, ...]) -> Array:
 
 
 @register("softmax((logits + Gumbel noise) / temperature)", kind="random")
-@activation(rowwise=True, temperature=POSITIVE)
+@activation(native=True, temperature=POSITIVE)
 def gumbel_softmax(
     key: Array,
     logits: ArrayLike,

@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxact._activations.lookup import Configured
 from jaxact._analysis.ulp import derivative
-from jaxact._core.lookup import Configured
 from jaxact._core.registry import Record, call_text
 from jaxact.meanfield._target import Activation, Floats, Target, _float64, label
 

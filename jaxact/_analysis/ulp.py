@@ -67,7 +67,7 @@ def error(
     dtype = jnp.result_type(actual)
     info = jnp.finfo(dtype)
     # An overflow counts as the number after the largest.
-    edge = float(info.max) + ulp(float(info.max), dtype) * has_inf(dtype)
+    edge = float(info.max) + ulp(float(info.max), dtype) * int(has_inf(dtype))
     got = jnp.clip(jnp.asarray(actual).astype("float64"), -edge, edge)
     want = jnp.clip(jnp.asarray(true, "float64"), -edge, edge)
 

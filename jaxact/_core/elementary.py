@@ -1,7 +1,7 @@
 """Elementary kernels on float32 and float64, each with an exact derivative.
 
-They use multiplications and additions only, so XLA fuses them into their neighbours and
-recomputes them in the backward pass, where it would store a built-in `exp`.
+They are plain arithmetic, so XLA fuses them into their neighbours and recomputes them
+in the backward pass, where it would store a built-in `exp`.
 """
 
 import math
@@ -101,7 +101,9 @@ def expm1(x: Array) -> Array:
 def log1p(x: Array) -> Array:
     """log(1 + x) for x in [0, 1]."""
     (terms,) = coefficients.LOG1P[x.dtype.name]
-    return x + x * x * polynomial(terms[1:], x)
+    # Even and odd powers make two short chains, which the processor runs side by side.
+    z = x * x
+    return x + z * (polynomial(terms[1::2], z) + x * polynomial(terms[2::2], z))
 
 
 def exp_remainder(x: Array) -> Array:

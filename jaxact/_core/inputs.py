@@ -161,8 +161,8 @@ def align(function: str, name: str, value: Array, shape: tuple[int, ...]) -> Arr
     ):
         raise ValueError(
             f"{function}: `{name}` has shape {value.shape}, which does not broadcast "
-            f"to the input's shape {shape}. It aligns to the trailing axes: add axes of "
-            "length 1 after it to reach an earlier one."
+            f"to the input's shape {shape}. It aligns to the trailing axes: add axes "
+            "of length 1 after it to reach an earlier one."
         )
     return jnp.expand_dims(value, tuple(range(len(shape) - value.ndim)))
 

@@ -14,8 +14,8 @@ from jaxact._core.elementary import (
     clamp,
     exp,
     log1p,
-    polynomial,
     overflow,
+    polynomial,
     quick_exp,
 )
 

@@ -7,6 +7,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxact._core.derivatives import derivatives, flat
+from jaxact._core.precision import fence
 
 Axes = tuple[int, ...]
 
@@ -49,5 +50,5 @@ def center(tangent: Array, weights: Array, axes: Axes) -> Array:
     second recovers what the small weights owe it.
     """
     for _ in range(2):
-        tangent = tangent - row_sum(weights * tangent, axes)
+        tangent = tangent - fence(row_sum(weights * tangent, axes))
     return tangent

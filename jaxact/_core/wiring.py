@@ -13,8 +13,11 @@ from typing import Any, ParamSpec
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
+from jaxact._core import bfloat16
 from jaxact._core import inputs as policy
+from jaxact._core.derivatives import select
 from jaxact._core.precision import fence, round_like, working_dtype
 
 P = ParamSpec("P")
@@ -29,6 +32,15 @@ _CHECKS: dict[str, Check] = {
     "key": policy.check_key,
     "surrogate": policy.check_callable,
 }
+
+
+def mark_batch_axes(y: ArrayLike) -> Array:
+    """`y` itself, for a body that holds no `jnp.where`.
+
+    Under vmap a selection moves the mapped axes to the front, which is how `diagnose`
+    tells them from the units. XLA removes this one.
+    """
+    return select(True, y)
 
 
 class Wiring:
@@ -94,7 +106,7 @@ def activation(
     *,
     recompute: bool = True,
     exact: bool = False,
-    rowwise: bool = False,
+    native: bool = False,
     integers: bool = False,
     ordered: tuple[str, ...] = (),
     **domains: policy.Domain,
@@ -104,9 +116,11 @@ def activation(
     Args:
         recompute: Keep only the inputs for the backward pass. Turn it off where the
             body's own residual is smaller, such as a mask.
-        exact: The body only selects among values, so it runs in the input's dtype.
-        rowwise: The body reduces over rows. It is left open to XLA's fusion of those,
-            and recomputed only if its float32 residual would outweigh a narrow input.
+        exact: The body only selects among values. Given nothing but its input, it runs
+            in that dtype, and keeps only a mask for the backward pass.
+        native: The body is made of sums and built-in functions. It is left open to
+            XLA's handling of those, and recomputed only for a narrow input, which its
+            float32 residual would outweigh.
         integers: Integer inputs stay integers.
         ordered: Two parameters, of which the first must not be above the second.
         domains: The domain of each parameter that is not just finite.
@@ -120,18 +134,23 @@ def activation(
             given = wiring.signature.bind(*args, **kwargs).arguments
             arrays, rest = wiring.prepare(given, integers)
 
+            if exact and len(given) == 1:
+                return round_like(body(*arrays), arrays)
             dtype = jnp.result_type(*arrays)
-            work = dtype if exact else working_dtype(dtype)
-            guard = jnp.asarray if exact or rowwise else fence
+            work = working_dtype(dtype)
+            guard: Callable[..., Array] = jnp.asarray if native else fence
+            cast: Callable[..., Array] = jnp.astype if native else bfloat16.cast
 
             def rounded(*arrays: Array) -> Array:
-                wide = (guard(x.astype(work)) for x in arrays)
+                wide = (guard(cast(x, work)) for x in arrays)
                 y = body(**dict(zip(wiring.inputs, wide, strict=True)), **rest)
-                return round_like(guard(y), arrays, by_bits=not rowwise)
+                return round_like(guard(y), arrays, cast)
 
-            if dtype != work if rowwise else recompute:
-                return jax.checkpoint(rounded, prevent_cse=False)(*arrays)
-            return rounded(*arrays)
+            lean = dtype != work if native else recompute
+            if not lean:
+                return rounded(*arrays)
+            y: Array = jax.checkpoint(rounded, prevent_cse=False)(*arrays)
+            return y
 
         evaluate.__name__ = evaluate.__qualname__ = label
         evaluate.__signature__ = wiring.signature  # type: ignore[attr-defined]

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxact._core.lookup import get
+from jaxact._activations.lookup import get
 
 Activation = Callable[[jax.Array], jax.Array]
 Target = str | Activation

@@ -1,11 +1,9 @@
 """Pictures of activations. Each function returns a matplotlib figure."""
 
-try:
+from jaxact._core.extras import needs_extra
+
+with needs_extra(__name__, "plot"):
     import matplotlib  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "jaxact.plot needs matplotlib: pip install 'jaxact[plot]'", name=error.name
-    ) from error
 
 from jaxact.plot._activations import curves, depth, errors
 from jaxact.plot._diagnosis import diagnosis

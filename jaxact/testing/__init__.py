@@ -5,13 +5,10 @@ search under the current profile. A failure is an `AssertionError` with a simple
 and the expected and actual results there.
 """
 
-try:
+from jaxact._core.extras import needs_extra
+
+with needs_extra(__name__, "testing"):
     import hypothesis  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "jaxact.testing needs hypothesis: pip install 'jaxact[testing]'",
-        name=error.name,
-    ) from error
 
 from jaxact.testing import strategies
 from jaxact.testing._assertions import (

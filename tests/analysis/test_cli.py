@@ -112,10 +112,10 @@ def test_a_missing_extra_is_named(run, monkeypatch, command, extra, package):
     monkeypatch.delitem(sys.modules, f"jaxact.{extra}", raising=False)
     monkeypatch.setitem(sys.modules, package, None)
     (line,) = run(command, "relu", status=2).splitlines()
-    assert line.endswith(f"pip install 'jaxact[{extra}]'")
+    assert line.endswith(f"pip install '.[{extra}]'")
 
 
-def test_help_loads_no_analysis_and_a_star_import_no_optional_package():
+def test_help_loads_no_jax_and_a_star_import_no_optional_package():
     code = """
 import runpy, sys
 sys.argv = ["jaxact", "--help"]
@@ -123,7 +123,7 @@ sys.modules.update(dict.fromkeys(["hypothesis", "matplotlib", "flax"]))
 try:
     runpy.run_module("jaxact", run_name="__main__")
 finally:
-    assert "jaxact._analysis" not in sys.modules
+    assert "jax" not in sys.modules
     from jaxact import *
     print(describe.__name__, audit.__name__)
 """

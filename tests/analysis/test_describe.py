@@ -8,7 +8,7 @@ import mpmath
 import pytest
 
 import jaxact
-from jaxact._core.registry import RECORDS
+from jaxact._activations import RECORDS
 
 INF = math.inf
 

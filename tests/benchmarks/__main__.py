@@ -8,22 +8,20 @@ import argparse
 import functools
 import importlib.util
 import itertools
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import rich
-from rich.box import MARKDOWN
-from rich.table import Table
 
-from jaxact._core.registry import RECORDS
+from jaxact._activations import RECORDS
 from tests.benchmarks.peers import jax_peer, torch_peer
 from tests.benchmarks.timing import machine, race
 
 CORE = ("sigmoid", "tanh", "elu", "selu", "softmax", "log_softmax")
 SMOOTH = ("celu", "softplus", "log_sigmoid", "silu", "mish", "gelu")
 GROUPS = {"core": CORE, "smooth": SMOOTH, "curved": CORE + SMOOTH}
+TRIALS = 3
 PASSES = ("forward", "+backward")
 
 
@@ -31,13 +29,21 @@ def floor(*inputs):
     return functools.reduce(jnp.multiply, inputs) * 1.5
 
 
-def jax_call(fn, inputs, backward, mode):
+def jax_call(fn, backward, mode):
+    """A function that takes the inputs, and returns the call to time."""
+
     def both(cotangent, *inputs):
         y, pull_back = jax.vjp(fn, *inputs)
         return y, *pull_back(cotangent)
 
-    call, args = (both, (jnp.sin(fn(*inputs)), *inputs)) if backward else (fn, inputs)
-    return functools.partial(jax.jit(call) if mode == "jit" else call, *args)
+    call = both if backward else fn
+    call = jax.jit(call) if mode == "jit" else call
+
+    def bind(inputs):
+        cotangent = [jnp.sin(fn(*inputs))] if backward else []
+        return functools.partial(call, *cotangent, *inputs)
+
+    return bind
 
 
 def torch_call(module, x, backward):
@@ -54,31 +60,44 @@ def torch_call(module, x, backward):
 def measure(record, shape, dtype, backward, mode, use_torch):
     """jaxact's time in seconds, and its speed-up over each peer."""
     rng = np.random.default_rng(0)
-    inputs = [
-        jnp.asarray(2 * rng.standard_normal(shape, np.float32), dtype)
-        for _ in record.wiring.inputs
-    ]
+    data = [2 * rng.standard_normal(shape, np.float32) for _ in record.wiring.inputs]
     key = [jax.random.key(0)] if record.kind == "random" else []
     ours = functools.partial(record.function, *key, **record.params)
-    peers = {"jax.nn": jax_peer(record), "floor": floor}
-    peers = {name: fn for name, fn in peers.items() if fn}
+    peers = {"jaxact": ours, "jax.nn": jax_peer(record), "floor": floor}
     # The floor is always compiled: beside an eager call it is the bare jitted call.
-    calls = [
-        jax_call(fn, inputs, backward, "jit" if fn is floor else mode)
-        for fn in (ours, *peers.values())
-    ]
-    time, *others = race(*calls)
-    ratios = {name: other / time for name, other in zip(peers, others, strict=True)}
-    if use_torch and mode == "jit" and (module := torch_peer(record)):
-        mine, theirs = race(calls[0], torch_call(module, *inputs, backward), pause=0.01)
-        ratios["torch"] = theirs / mine
-    return time, ratios
+    calls = {
+        name: jax_call(fn, backward, "jit" if fn is floor else mode)
+        for name, fn in peers.items()
+        if fn
+    }
+    module = use_torch and mode == "jit" and torch_peer(record)
+
+    def trial():
+        inputs = [jnp.array(x, dtype) for x in data]
+        bound = {name: bind(inputs) for name, bind in calls.items()}
+        times = dict(zip(bound, race(*bound.values(), seconds=0.05), strict=True))
+        found = {name: time / times["jaxact"] for name, time in times.items()}
+        if module:
+            pair = bound["jaxact"], torch_call(module, *inputs, backward)
+            mine, theirs = race(*pair, seconds=0.02, pause=0.01)
+            found["torch"] = theirs / mine
+        return found | {"jaxact": times["jaxact"]}
+
+    # Where the buffers lie can change a time by a third, so they are renewed.
+    trials = [trial() for _ in range(TRIALS)]
+    ratios = {name: median(t[name] for t in trials) for name in trials[0]}
+    return ratios.pop("jaxact"), ratios
+
+
+def print_row(label, *cells):
+    print(label.ljust(24), *(cell.rjust(22) for cell in cells), flush=True)
 
 
 def report(records, shape, mode, dtypes, use_torch):
     peers = ("jax.nn", "floor", "torch")[: 3 if use_torch and mode == "jit" else 2]
     columns = list(itertools.product(dtypes, PASSES))
-    table = Table("function", *map(" ".join, columns), box=MARKDOWN)
+    print(f"\nShape {shape}, {mode}. Each cell is µs: speed-up over {', '.join(peers)}")
+    print_row("function", *map(" ".join, columns))
     cells = []
     for record in records:
         row = []
@@ -89,10 +108,8 @@ def report(records, shape, mode, dtypes, use_torch):
             cells.append((record, f"{record.label} {dtype} {which}", ratios))
             shown = (f"{ratios[p]:.2f}" if p in ratios else "-" for p in peers)
             row.append(f"{time * 1e6:.0f}: " + " ".join(shown))
-        table.add_row(record.label, *row)
+        print_row(record.label, *row)
         jax.clear_caches()
-    print(f"\nShape {shape}, {mode}. Each cell is µs: speed-up over {', '.join(peers)}")
-    rich.get_console().print(table)
     for (group, names), peer in itertools.product(GROUPS.items(), ("jax.nn", "torch")):
         found = [
             (r[peer], label) for c, label, r in cells if c.name in names and peer in r
@@ -118,7 +135,6 @@ def main():
         parser.error(f"no such activation: {', '.join(unknown)}")
     records = [r for r in RECORDS if r.name in names or not names]
     use_torch = not args.no_torch and bool(importlib.util.find_spec("torch"))
-    rich.reconfigure(width=160)
     print(machine())
     for shape, mode in itertools.product(args.shapes, args.modes):
         report(records, tuple(map(int, shape.split("x"))), mode, args.dtypes, use_torch)

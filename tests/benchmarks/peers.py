@@ -6,12 +6,15 @@ import jax
 import optax
 
 import jaxact
+from jaxact._core.precision import working_dtype
 
 
 def jax_peer(record):
     """The function of `jax.nn` or Optax, else the formula in plain `jax.numpy`."""
     if record.name == "sparsemax":
-        return jax.vmap(optax.projections.projection_simplex)
+        project = jax.vmap(optax.projections.projection_simplex)
+        # Optax's derivative rule fails on a narrow type.
+        return lambda x: project(x.astype(working_dtype(x.dtype))).astype(x.dtype)
     if hasattr(jax.nn, record.name):
         return functools.partial(getattr(jax.nn, record.name), **record.params)
     return record.textbook and jaxact.textbook(record.name, **record.params)

@@ -30,10 +30,10 @@ def race(*calls, seconds=0.2, pause=0.0):
     for call in calls:
         burst(call, 2)
     slowest = max(burst(call, 2) for call in calls)
-    repeats = max(1, min(200, int(seconds / 40 / slowest)))
+    repeats = max(1, min(200, int(seconds / 15 / slowest)))
     samples = [[] for _ in calls]
     order = list(range(len(calls)))
-    for _ in range(max(7, min(40, int(seconds / slowest)))):
+    for _ in range(max(7, min(15, int(seconds / slowest)))):
         random.shuffle(order)
         for index in order:
             if pause:

@@ -7,7 +7,7 @@ import time
 import jax
 
 import jaxact
-from jaxact._core.registry import RECORDS
+from jaxact._activations import RECORDS
 from tests import models
 from tests.benchmarks.peers import jax_peer
 from tests.benchmarks.timing import machine, race

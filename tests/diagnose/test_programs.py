@@ -11,9 +11,9 @@ import pytest
 from jax import lax
 
 import jaxact
+from jaxact._activations import RECORDS
 from jaxact._analysis.diagnose.calls import plan
 from jaxact._analysis.diagnose.layout import output_axes
-from jaxact._core.registry import RECORDS
 from tests.diagnose.reference import (
     assert_measures,
     assert_relu,
@@ -141,17 +141,12 @@ def test_vmap_over_a_surrogate():
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
 def test_no_activation_hides_its_units_from_vmap(dtype):
-    """It rests on a `custom_jvp` in each, so one without is refused."""
-    refused = set()
+    """It rests on a selection in each."""
     for record in RECORDS:
         if record.kind in ("elementwise", "gated"):
             inputs = [jnp.ones((4, 3), dtype)] * len(record.wiring.inputs)
             (call,) = plan(jax.make_jaxpr(jax.vmap(record, 1))(*inputs)).values()
-            try:
-                assert output_axes(call, 0) == [1, 0], record.label
-            except NotImplementedError:
-                refused.add(record.name)
-    assert refused <= {"identity", "exponential"}
+            assert output_axes(call, 0) == [1, 0], record.label
 
 
 def test_equinox_models():

@@ -9,8 +9,9 @@ from typing import Any
 
 from jax.extend.core import primitives
 
+from jaxact._activations import RECORDS
 from jaxact._analysis.diagnose.jaxprs import Equation, Jaxpr, bodies, opened
-from jaxact._core.registry import RECORDS, Record
+from jaxact._core.registry import Record
 from jaxact._core.wiring import PREFIX
 
 # Of the random functions, only rrelu has units that a slope says anything about.

@@ -1,7 +1,7 @@
 """Line up an activation's operands with its output.
 
 Under `vmap` an operand's mapped axes can be anywhere, and the jaxpr does not say where.
-But JAX moves them to the front of the result of a `custom_jvp`. So the output has the
+But JAX moves them to the front of the result of a selection. So the output has the
 layout that the model's author sees, and each operand's axes are followed there.
 """
 
@@ -26,7 +26,7 @@ def output_axes(call: Call, index: int) -> list[int]:
     given: list[Origins | None] = [None] * len(call.eqn.invars)
     given[index] = tuple(range(len(shape)))
     (origins,) = _through(call.eqn, given)
-    moved = rank == 1 or _has_custom_rule(call.eqn)
+    moved = rank == 1 or _selects(call.eqn)
     if origins is None or not moved or set(range(len(shape))) - set(origins):
         raise NotImplementedError(
             f"diagnose cannot tell the units of {call.record.name}{call.context.where} "
@@ -46,9 +46,9 @@ def align(call: Call, index: int, operand: Any) -> Array:
     return jnp.expand_dims(value.transpose(order), added)
 
 
-def _has_custom_rule(eqn: Equation) -> bool:
-    return eqn.primitive is core.primitives.custom_jvp_call_p or any(
-        _has_custom_rule(inner) for body in bodies(eqn) for inner in opened(body).eqns
+def _selects(eqn: Equation) -> bool:
+    return eqn.primitive is lax.select_n_p or any(
+        _selects(inner) for body in bodies(eqn) for inner in opened(body).eqns
     )
 
 

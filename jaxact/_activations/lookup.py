@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxact._activations.sources import LEARNED, SOURCES, Meaning, Source
 from jaxact._core.registry import RECORDS, Record, call_text
-from jaxact._core.sources import LEARNED, SOURCES, Meaning, Source
 
 
 class Configured:

@@ -1,0 +1,66 @@
+"""Audit the value and slope of each elementwise activation on every float32 input.
+
+Results go to results.json beside this file. An interrupted run resumes, and a function
+is audited again only once its program has changed.
+"""
+
+import argparse
+import hashlib
+import json
+
+import jax
+from rich.progress import Progress
+
+from jaxact._analysis._render import plain
+from jaxact._analysis.scan import Accuracy, Scanner
+from jaxact._analysis.ulp import derivative
+from tests.catalogue import ELEMENTWISE
+from tests.exhaustive import RESULTS, load
+
+STRIDE = 2**26  # Bit patterns between saves.
+
+
+def fingerprint(record):
+    x = jax.ShapeDtypeStruct((8,), "float32")
+    program = jax.jit(lambda x: (record(x), derivative(record)(x))).lower(x).as_text()
+    return hashlib.sha256(program.encode()).hexdigest()[:16]
+
+
+def save(results):
+    rows = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(results.items()))
+    draft = RESULTS.with_suffix(".tmp")
+    draft.write_text("{" + ",\n".join(rows) + "}\n")
+    draft.replace(RESULTS)
+
+
+def run(record, results, progress):
+    header = {"program": fingerprint(record), "jax": jax.__version__}
+    entry = results.get(record.label, {})
+    if not header.items() <= entry.items():
+        entry = {"patterns": 0, "found": plain(Accuracy())}
+    found = Accuracy.from_dict(entry["found"])
+    scanner = Scanner(record, None, "float32")
+    starts = range(entry["patterns"], 2**32, STRIDE)
+    for start in progress.track(starts, description=record.label):
+        found += scanner.patterns(start, start + STRIDE)
+        done = {"patterns": start + STRIDE, "found": plain(found)}
+        results[record.label] = header | done
+        save(results)
+    value = found.value_units if record.claims.value_in_units else found.value_ulp
+    print(
+        f"{record.label}: value {value.error:.2f}, slope {found.slope_units.error:.2f}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.exhaustive", description=__doc__)
+    parser.add_argument("names", nargs="*", help="only these functions")
+    names = parser.parse_args().names
+    results = load()
+    with Progress() as progress:
+        for record in ELEMENTWISE:
+            if record.name in names or not names:
+                run(record, results, progress)
+
+
+main()
