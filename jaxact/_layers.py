@@ -25,7 +25,7 @@ def initializer(layer: str, name: str, init: Init) -> Initializer:
     """`init` itself, or the initializer that fills with that number."""
     if callable(init):
         return init
-    policy.check_parameter(layer, name, init, policy.FINITE)
+    policy.FINITE.check(layer, name, init)
     return jax.nn.initializers.constant(init)
 
 
@@ -33,9 +33,9 @@ def raw_initializer(name: str, init: Init, floor: float) -> Initializer:
     """The same for a raw value of XIELU, such that floor + softplus(raw) is `init`."""
     if callable(init):
         return init
-    policy.check_parameter("XIELU", "beta", floor, policy.FINITE)
+    policy.FINITE.check("XIELU", "beta", floor)
     above = policy.Domain(f"above {floor}", lambda v: (v > floor) & (v < math.inf))
-    policy.check_parameter("XIELU", name, init, above)
+    above.check("XIELU", name, init)
     excess = init - floor
     return jax.nn.initializers.constant(excess + math.log(-math.expm1(-excess)))
 

@@ -110,6 +110,7 @@ def test_a_type_without_inf_saturates():
 def test_the_bfloat16_cast_rounds_like_astype():
     halves = np.arange(2**16, dtype=np.uint32)[:, None] << 16
     x = (halves + np.array([0, 0x7FFF, 0x8000, 0x8001, 0xFFFF], np.uint32)).view("f4")
+    x = x[~np.isnan(x) | (x.view("u4") & 0x400000 != 0)]  # Arithmetic's NaNs are quiet.
     rounded = jax.jit(lambda x: bfloat16.cast(x, jnp.bfloat16))(x)
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(wide(rounded), wide(x.astype(jnp.bfloat16)))

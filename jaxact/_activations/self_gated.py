@@ -46,8 +46,8 @@ def _logistic_slope(u: Array, w: Array) -> Array:
 
 def _logistic_curvature(u: Array, p: Array | float, q: Array) -> Array:
     """bell(u) · (p - q · tanh(|u| / 2)), with the near cancellation left to p - q."""
-    e = quick_exp(-jnp.abs(u))
-    return logistic.bell(u) * ((p - q) + e * (p + q)) / (1 + e)
+    s = logistic.sigmoid(-jnp.abs(u))
+    return s * (1 - s) * ((p - q) + 2 * q * s)
 
 
 def _silu_curvature(u: Array) -> Array:

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxact._core.derivatives import select
 from jaxact._core.inputs import Axis, resolve_axes
 from jaxact._core.registry import register
-from jaxact._core.rows import Axes, center, masked, reciprocal, row_sum, shift
+from jaxact._core.rows import Axes, center, masked, row_sum, share, shift
 from jaxact._core.wiring import activation
 
 
@@ -37,8 +37,8 @@ def normalize(d: Array, axes: Axes) -> Array:
     """Softmax of shifted scores."""
     e = jnp.exp(d)
     if _adds_in_a_tree(e, axes):
-        return e * reciprocal(row_sum(e, axes))
-    return e * reciprocal(jnp.add(*_split_sum(e, axes)))
+        return share(e, row_sum(e, axes))
+    return share(e, jnp.add(*_split_sum(e, axes)))
 
 
 @normalize.defjvp

@@ -14,14 +14,14 @@ from jaxact._core.derivatives import select
 from jaxact._core.elementary import at_least, exp, exprel_slope
 from jaxact._core.inputs import Axis, Domain, check_per_row, resolve_axes
 from jaxact._core.registry import register
-from jaxact._core.rows import Axes, center, masked, reciprocal, row_sum, shift
+from jaxact._core.rows import Axes, center, masked, row_sum, share, shift
 from jaxact._core.wiring import activation
 
 
 def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
     """Apply diag(w) - w wᵀ / Σw, the Jacobian of both maps."""
     support = weights != 0
-    shares = weights * reciprocal(row_sum(weights, axes))
+    shares = share(weights, row_sum(weights, axes))
     centered = center(select(support, tangent), shares, axes)
     return select(support, weights * centered)
 
@@ -130,9 +130,9 @@ def _entmax(d: Array, a: Array, axes: Axes) -> Array:
     # to the entries that differ: near the support's edge, no depth resolves those.
     over, under = (_weights(d, a, end)[0] * exp(-end) for end in _bracket(d, a, axes))
     gap = over - under
-    share = (1 - row_sum(under, axes)) * reciprocal(jnp.abs(row_sum(gap, axes)))
-    p = under + jnp.clip(share, 0, 1) * gap
-    return p * reciprocal(row_sum(p, axes))
+    mix = share(1 - row_sum(under, axes), jnp.abs(row_sum(gap, axes)))
+    p = under + jnp.clip(mix, 0, 1) * gap
+    return share(p, row_sum(p, axes))
 
 
 def _entmax_jvp(

@@ -35,12 +35,14 @@ def derivatives(*partials: Kernel) -> Callable[[Kernel], Kernel]:
     """
 
     def decorate(value: Kernel) -> Kernel:
-        kernel = jax.custom_jvp(value)
+        # The inner jit traces each piece once, however many orders reuse it.
+        kernel = jax.custom_jvp(jax.jit(value))
+        traced = [jax.jit(partial) for partial in partials]
 
         def rule(args: tuple[Array, ...], tangents: Any) -> tuple[Array, Array]:
             terms = [
                 _apply(partial(*args), tangent)
-                for partial, tangent in zip(partials, tangents, strict=True)
+                for partial, tangent in zip(traced, tangents, strict=True)
                 if not isinstance(tangent, SymbolicZero)
             ]
             return kernel(*args), functools.reduce(operator.add, terms)

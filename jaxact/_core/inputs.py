@@ -24,6 +24,18 @@ class Domain:
     description: str
     holds: Callable[[Any], Any]
 
+    def check(self, function: str, name: str, value: object) -> None:
+        """Raise unless `value` is an array or a number and, if concrete, is inside."""
+        if type(value) is float and self.holds(value):
+            return
+        check_array(function, name, value)
+        known = concrete(value)
+        if known is not None and not (inside := np.asarray(self.holds(known))).all():
+            outlier = np.extract(~inside, known)[0]
+            raise ValueError(
+                f"{function}: `{name}` must be {self.description}, got {outlier}."
+            )
+
 
 NUMBER = Domain("a number, not NaN", lambda v: v == v)
 FINITE = Domain("finite", lambda v: abs(v) < math.inf)
@@ -73,19 +85,6 @@ def concrete(value: Any) -> Any:
     return None if isinstance(value, jax.core.Tracer) else np.asarray(value, np.float64)
 
 
-def check_parameter(function: str, name: str, value: object, domain: Domain) -> None:
-    """Raise unless `value` is an array or number and, if concrete, is in `domain`."""
-    if type(value) is float and domain.holds(value):
-        return
-    check_array(function, name, value)
-    known = concrete(value)
-    if known is not None and not np.all(inside := domain.holds(known)):
-        outlier = np.extract(np.logical_not(inside), known)[0]
-        raise ValueError(
-            f"{function}: `{name}` must be {domain.description}, got {outlier}."
-        )
-
-
 def check_order(function: str, **bounds: Any) -> None:
     """Raise if the first of two concrete bounds is above the second."""
     low, high = map(concrete, bounds.values())
@@ -97,7 +96,7 @@ def check_order(function: str, **bounds: Any) -> None:
 
 
 def check_flag(function: str, name: str, value: object) -> None:
-    if isinstance(value, int | np.bool_) and value in (0, 1):
+    if isinstance(value, (int, np.bool_)) and value in (0, 1):
         return
     torch = {"tanh": True, "none": False}.get(value) if type(value) is str else None
     repair = "Under jit, make it static." if torch is None else f"Pass {torch} for it."

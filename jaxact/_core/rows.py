@@ -16,9 +16,9 @@ def row_sum(x: Array, axes: Axes) -> Array:
     return jnp.sum(x, axes, keepdims=True)
 
 
-def reciprocal(total: Array) -> Array:
-    """1 / total. It is finite for an empty row, which so keeps its zeros."""
-    return 1 / (total + float(jnp.finfo(total.dtype).tiny))
+def share(part: Array, total: Array) -> Array:
+    """part / total, where an empty row keeps its zeros."""
+    return part / (total + float(jnp.finfo(total.dtype).tiny))
 
 
 def masked(x: ArrayLike, where: ArrayLike | None, fill: float) -> Array:

@@ -25,8 +25,15 @@ Check = Callable[[str, str, Any], None]
 
 PREFIX = "jaxact."  # of an activation's name in a jaxpr and in a profile
 INPUTS = ("x", "logits", "gate", "up")
+
+
+def _check_input(function: str, name: str, value: object) -> None:
+    if not isinstance(value, jax.Array):  # Tracing checks its dtype, once.
+        policy.check_array(function, name, value)
+
+
 _CHECKS: dict[str, Check] = {
-    **dict.fromkeys(INPUTS, policy.check_array),
+    **dict.fromkeys(INPUTS, _check_input),
     "axis": policy.check_axis,
     "where": policy.check_mask,
     "key": policy.check_key,
@@ -60,10 +67,11 @@ class Wiring:
         self.flags = [n for n, value in self.defaults.items() if type(value) is bool]
         self.static = [n for n in self.defaults if n in (*self.flags, "axis")]
         self.parameters = [n for n in self.defaults if n not in (*_CHECKS, *self.flags)]
-        self.checks = _CHECKS | dict.fromkeys(self.flags, policy.check_flag)
+        self.checks: dict[str, Check] = _CHECKS | dict.fromkeys(
+            self.flags, policy.check_flag
+        )
         for n in self.parameters:
-            domain = domains.get(n, policy.FINITE)
-            self.checks[n] = functools.partial(policy.check_parameter, domain=domain)
+            self.checks[n] = domains.get(n, policy.FINITE).check
 
     def check(self, given: dict[str, Any]) -> None:
         """Refuse bad arguments while their values are still concrete."""
@@ -158,7 +166,7 @@ def activation(
 
         @functools.wraps(body)
         def public(*args: Any, **kwargs: Any) -> Array:
-            # The commonest call skips the checks: tracing refuses a bad dtype.
+            # A lone JAX array, the commonest call, has nothing to check here.
             if kwargs or len(args) != 1 or not isinstance(args[0], jax.Array):
                 wiring.check(dict(zip(wiring.defaults, args, strict=False), **kwargs))
                 if len(args) < len(wiring.inputs):  # Inputs lead in the jaxpr.

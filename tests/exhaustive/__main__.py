@@ -7,6 +7,7 @@ is audited again only once its program has changed.
 import argparse
 import hashlib
 import json
+import os
 
 import jax
 from rich.progress import Progress
@@ -26,16 +27,18 @@ def fingerprint(record):
     return hashlib.sha256(program.encode()).hexdigest()[:16]
 
 
-def save(results):
-    rows = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(results.items()))
-    draft = RESULTS.with_suffix(".tmp")
+def save(label, entry):
+    """The other rows are read anew: other processes may be auditing those."""
+    results = sorted((load() | {label: entry}).items())
+    rows = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in results)
+    draft = RESULTS.with_suffix(f".{os.getpid()}")
     draft.write_text("{" + ",\n".join(rows) + "}\n")
     draft.replace(RESULTS)
 
 
-def run(record, results, progress):
+def run(record, progress):
     header = {"program": fingerprint(record), "jax": jax.__version__}
-    entry = results.get(record.label, {})
+    entry = load().get(record.label, {})
     if not header.items() <= entry.items():
         entry = {"patterns": 0, "found": plain(Accuracy())}
     found = Accuracy.from_dict(entry["found"])
@@ -44,8 +47,7 @@ def run(record, results, progress):
     for start in progress.track(starts, description=record.label):
         found += scanner.patterns(start, start + STRIDE)
         done = {"patterns": start + STRIDE, "found": plain(found)}
-        results[record.label] = header | done
-        save(results)
+        save(record.label, header | done)
     value = found.value_units if record.claims.value_in_units else found.value_ulp
     print(
         f"{record.label}: value {value.error:.2f}, slope {found.slope_units.error:.2f}"
@@ -56,11 +58,10 @@ def main():
     parser = argparse.ArgumentParser("python -m tests.exhaustive", description=__doc__)
     parser.add_argument("names", nargs="*", help="only these functions")
     names = parser.parse_args().names
-    results = load()
     with Progress() as progress:
         for record in ELEMENTWISE:
             if record.name in names or not names:
-                run(record, results, progress)
+                run(record, progress)
 
 
 main()
