@@ -102,15 +102,11 @@ def test_a_second_call_does_not_retrace(record):
         assert second(x).shape == expected.shape
 
 
-@each(ELEMENTWISE)
-def test_jet_fails_or_agrees_with_the_textbook_form(record):
-    x = jnp.array([-0.7, 0.3, 1.2])
-    series = ((x + 1, x, x),)
-    try:
-        actual = jet.jet(record, (x,), series)
-    except Exception:
-        return
-    assert_close(actual, jet.jet(jaxact.textbook(record.name), (x,), series), 1e-4)
+@each(DETERMINISTIC)
+def test_jet_fails_and_gives_no_wrong_numbers(record):
+    x = jnp.array([-0.7, 0.3])
+    with pytest.raises((KeyError, AttributeError, jax.errors.UnexpectedTracerError)):
+        jet.jet(unary(record), (x,), ((x + 1, x),))
 
 
 def test_jet_passes_through_a_textbook_form():

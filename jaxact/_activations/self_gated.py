@@ -135,7 +135,8 @@ def _mish_slope(x: Array) -> Array:
     x = at_most(at_least(x, -UNDERFLOW), _MISH_LINEAR)
     e = quick_exp(x)
     above = e * polynomial((4 * (x + 1), 4 * x + 6, 4, 1), e)
-    return jnp.where(x == _MISH_LINEAR, 1, above / jnp.square(e * (e + 2) + 2))
+    below = polynomial((4, 8, 8, 4, 1), e)  # d², without doubling the error of d
+    return jnp.where(x == _MISH_LINEAR, 1, above / below)
 
 
 @derivatives(_mish_slope)

@@ -132,7 +132,7 @@ _AT_ZERO = math.exp(-((_MU / _SIGMA) ** 2) / 2)
 def _gaussian(x: Array) -> Array:
     """e^(-z²/2) over its value at x = 0. Going through z would round away a small x."""
     x = clamp(x, normal.REACH)
-    return exp(x * (2 * _MU - x) * (0.5 / _SIGMA**2))
+    return exp(x * (_MU / _SIGMA**2 - x * (0.5 / _SIGMA**2)))
 
 
 @derivatives(lambda x: _AT_ZERO * normal.PEAK / _SIGMA * _gaussian(x))

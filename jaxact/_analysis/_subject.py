@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 from jaxact._activations.lookup import Configured
 from jaxact._analysis.ulp import derivative
 from jaxact._core.registry import Record, call_text
-from jaxact.meanfield._target import Activation, Floats, Target, _float64, label
+from jaxact.meanfield._target import Activation, Floats, Target, in_float64, label
 
 DTypes = DTypeLike | Sequence[DTypeLike]
 DTYPES = ("float32", "bfloat16", "float16")
@@ -58,7 +58,7 @@ def float_types(dtypes: DTypes, allowed: tuple[str, ...] = DTYPES) -> list[np.dt
 def settings(x64: bool = True) -> Iterator[None]:
     """JAX's default settings on the caller's device, with or without float64."""
     device = jax.default_device(jax.default_device.value)
-    with _float64(), device, jax.enable_x64(x64), np.errstate(all="ignore"):
+    with in_float64(), device, jax.enable_x64(x64), np.errstate(all="ignore"):
         yield
 
 

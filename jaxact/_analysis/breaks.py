@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxact.meanfield._gaussian import _MISFIT, _NEAR_ZERO, _X_EDGES, _nodes
+from jaxact.meanfield._gaussian import MISFIT, NEAR_ZERO, X_EDGES, panel_nodes
 from jaxact.meanfield._target import Curve, Floats
 
-_EDGES = np.r_[_NEAR_ZERO[:4], _X_EDGES[_X_EDGES < 1100]]
-_PANELS = _nodes(np.union1d(-_EDGES, _EDGES))
+_EDGES = np.r_[NEAR_ZERO[:4], X_EDGES[X_EDGES < 1100]]
+_PANELS = panel_nodes(np.union1d(-_EDGES, _EDGES))
 _SPLIT = np.linspace(0, 1, 8)  # Seven parts, so that a panel's middle is never an edge.
 _FINEST = 1e-10  # The width, relative to max(|x|, 1), at which splitting stops.
 _MAX_SPLITS = 4096  # In one round. Past that, those nearest to 0 go on.
@@ -76,7 +76,7 @@ def survey(f: Curve) -> Survey:
     while split.any():
         ends = x[split][:, [0, -1]]
         ends = ends[np.argsort(abs(ends[:, 0]))[:_MAX_SPLITS]]
-        x = _nodes(ends[:, :1] + np.diff(ends) * _SPLIT)
+        x = panel_nodes(ends[:, :1] + np.diff(ends) * _SPLIT)
         y, split = _sample(f, x)
         split &= x[:, -1] - x[:, 0] > _FINEST * np.maximum(abs(x[:, 0]), 1)
         # A panel is the last of its line when none of its parts needs splitting.
@@ -105,7 +105,7 @@ def _sample(f: Curve, x: Floats) -> tuple[Floats, np.ndarray]:
     floor = np.array([noise(f, x, y[k], k).max(axis=1) for k in (0, 1)]) + rounding
     undefined = np.isnan(y[0])
     domain_ends = undefined.any(axis=1) & ~undefined.all(axis=1)
-    return y, (abs(y @ _MISFIT).sum(axis=2) > floor).any(axis=0) | domain_ends
+    return y, (abs(y @ MISFIT).sum(axis=2) > floor).any(axis=0) | domain_ends
 
 
 def _classify(

@@ -1,6 +1,7 @@
 """One record for each activation. Lookup, tests, benchmarks and the manual read it."""
 
 import dataclasses
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar, cast
@@ -93,7 +94,10 @@ RECORDS: list[Record] = []
 
 
 def call_text(name: str, params: Mapping[str, Any]) -> str:
-    arguments = ", ".join(f"{key}={value!r}" for key, value in params.items())
+    arguments = ", ".join(
+        f"{key}={value.__name__ if inspect.isfunction(value) else repr(value)}"
+        for key, value in params.items()
+    )
     return f"{name}({arguments})" if params else name
 
 

@@ -26,15 +26,15 @@ _NODES = np.r_[-1.0, legendre.legroots(legendre.legder([0] * 15 + [1])).real, 1.
 _WEIGHTS = 1 / (16 * 15 * legendre.legval(_NODES, [0] * 15 + [1]) ** 2)
 # Maps samples to their three highest Legendre coefficients: what a lower degree
 # fails to fit. One coefficient alone vanishes for some positions of a kink.
-_MISFIT = np.linalg.inv(legendre.legvander(_NODES, 15))[-3:].T
+MISFIT = np.linalg.inv(legendre.legvander(_NODES, 15))[-3:].T
 
 # The first edges. Those in z cover the density until it underflows. Those in x
 # cover the places where activations have their features, however wide the Gaussian,
 # and close in on 0, so that the commonest kink needs no refinement. None is a round
 # number, where a formula such as sin(x) / x may be undefined.
 _Z_EDGES = np.arange(-37, 37.5, 0.5) + 0.0137
-_X_EDGES = 1.0137 * np.r_[np.arange(0.25, 8, 0.25), 2 ** np.arange(3, 12, 0.25)]
-_NEAR_ZERO = 1.0137 * 16.0 ** -np.arange(1, 13)
+X_EDGES = 1.0137 * np.r_[np.arange(0.25, 8, 0.25), 2 ** np.arange(3, 12, 0.25)]
+NEAR_ZERO = 1.0137 * 16.0 ** -np.arange(1, 13)
 
 
 class IntegrationError(ValueError):
@@ -92,7 +92,7 @@ def sample(curve: Curve, mean: float, var: float) -> Sample:
         crowded = len(z) + pieces * split.sum() > _MAX_PANELS
         if error[split].sum() < _GOAL or crowded or rounds == _MAX_ROUNDS:
             break
-        new = _nodes(np.linspace(z[split, 0], z[split, -1], pieces + 1, axis=1))
+        new = panel_nodes(np.linspace(z[split, 0], z[split, -1], pieces + 1, axis=1))
         z = np.concatenate([z[~split], new])
         values = np.concatenate([values[:, ~split], curve(mean + std * new)], axis=1)
 
@@ -127,12 +127,12 @@ def sample_shaped(curve: Curve, scale: float, shift: float) -> Sample | None:
 def _first_nodes(mean: float, std: float) -> Floats:
     if std == 0:
         return np.zeros((1, len(_NODES)))
-    x = np.r_[_X_EDGES, min(std, 1) * _NEAR_ZERO]
+    x = np.r_[X_EDGES, min(std, 1) * NEAR_ZERO]
     z = (np.r_[-x, x] - mean) / std
-    return _nodes(np.union1d(_Z_EDGES, z[abs(z) < 36.5]))
+    return panel_nodes(np.union1d(_Z_EDGES, z[abs(z) < 36.5]))
 
 
-def _nodes(edges: Floats) -> Floats:
+def panel_nodes(edges: Floats) -> Floats:
     """Return one row of nodes for each pair of neighbours along the last axis."""
     low, high = edges[..., :-1].reshape(-1, 1), edges[..., 1:].reshape(-1, 1)
     return np.asarray(low * (1 - _NODES) / 2 + high * (1 + _NODES) / 2)
@@ -170,7 +170,7 @@ def _assess(
     spread = np.sqrt(squares.sum(axis=1, keepdims=True)) + 1e-150
     reach = np.maximum(top - mean, mean - bottom)
 
-    misfit = abs(values @ _MISFIT).sum(axis=2)
+    misfit = abs(values @ MISFIT).sum(axis=2)
     misfit[misfit < noise] = 0
     # The factor in z covers the derivatives in the mean and variance as well.
     mass = weights.sum(axis=1) * (1 + z[:, 0] ** 2)

@@ -61,7 +61,7 @@ class Curve:
     def __call__(self, x: Floats) -> Floats:
         """Return the value and derivatives at ``x``, along a new first axis."""
         batches = np.resize(x, (-(-x.size // _BATCH), _BATCH))
-        with _float64():
+        with in_float64():
             y = np.concatenate([self._compiled(batch) for batch in batches], axis=1)
         return y[:, : x.size].reshape(-1, *x.shape)
 
@@ -118,7 +118,7 @@ def _build(fn: Activation, name: str, order: int) -> Curve:
 def _require_elementwise(fn: Activation, compiled: Curve) -> None:
     """Compare ``fn`` on a long array with ``fn`` on each entry alone."""
     single = _lower(fn, compiled.name, 0, 1)
-    with _float64():
+    with in_float64():
         call = single.compile()
         alone = np.array([np.asarray(call(x))[0, 0] for x in _PROBES[:, None]])
     together = compiled(_PROBES)[0]
@@ -159,7 +159,7 @@ def _lower(fn: Activation, name: str, order: int, length: int) -> jax.stages.Low
     derivatives: list[Activation] = [value]
     for _ in range(order):
         derivatives.append(slope(derivatives[-1]))
-    with _float64():
+    with in_float64():
         program = jax.jit(lambda x: jnp.stack([f(x) for f in derivatives]))
         traced = program.trace(np.zeros(length))
         if len(traced.jaxpr.in_avals) > 1:
@@ -181,7 +181,7 @@ def _host() -> Any:
 
 
 @contextlib.contextmanager
-def _float64() -> Iterator[None]:
+def in_float64() -> Iterator[None]:
     """Set aside, on this thread only, the settings that would disturb the analysis."""
     with (
         jax.enable_x64(True),

@@ -288,3 +288,9 @@ def test_loops_without_activations_are_just_run():
 def test_under_jit_it_points_to_activation_stats():
     with pytest.raises(TypeError, match="activation_stats"):
         jax.jit(lambda x: jaxact.diagnose(model, x))(X)
+
+
+def test_a_shaped_activation_reports_the_one_inside():
+    shaped = jaxact.meanfield.Shaped(jaxact.relu, 2.0, 1.0, -0.5, 3.0)
+    (layer,) = jaxact.diagnose(shaped, X).layers
+    assert_relu(layer, 2 * X + 1)

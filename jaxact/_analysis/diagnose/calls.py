@@ -20,6 +20,7 @@ _MEASURED = {
     for record in RECORDS
     if record.kind in ("elementwise", "gated") or record.name == "rrelu"
 }
+_REGISTERED = {PREFIX + record.name for record in RECORDS}
 _SURROGATE = PREFIX + "step"
 # These run their one body once, on their own operands.
 INLINE = (
@@ -111,7 +112,7 @@ def plan(jaxpr: Jaxpr, context: Context = Context()) -> Plan:
                 f"diagnose cannot see into the {kind}{context.enter(eqn).where}, which "
                 "may run activations. Diagnose the parts before and after it."
             )
-        elif not name.startswith(PREFIX) and (inner := bodies(eqn)):
+        elif name not in _REGISTERED and (inner := bodies(eqn)):
             inside = context.enter(eqn)
             plans = [plan(body, inside) for body in inner]
             if not any(plans):

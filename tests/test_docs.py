@@ -1,0 +1,86 @@
+"""The manual runs, and agrees with the code."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxact
+from tests import manual
+
+ROOT = Path(__file__).parent.parent
+PAGES = {p: p.read_text("utf-8") for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+FLAX_MODULES = ("jaxact.nnx", "jaxact.linen")
+pytestmark = pytest.mark.usefixtures("standard_promotion")
+
+
+def case(value, name, needs_flax):
+    return pytest.param(value, id=name, marks=[pytest.mark.flax] * needs_flax)
+
+
+def snippets(text):
+    return re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def run_doctests(tests):
+    runner = doctest.DocTestRunner()
+    assert sum(runner.run(test).failed for test in tests) == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [case(t, p.name, "from flax" in t) for p, t in PAGES.items() if snippets(t)],
+)
+def test_snippets_run(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    registered, namespace = len(manual.RECORDS), {}
+    try:
+        for code in snippets(text):
+            if code.startswith(">>>"):
+                parser = doctest.DocTestParser()
+                run_doctests([parser.get_doctest(code, namespace, "snippet", None, 0)])
+            else:
+                exec(compile(code, "snippet.py", "exec"), namespace)
+    finally:
+        del manual.RECORDS[registered:]  # One page adds an activation.
+
+
+MODULES = [
+    module.name
+    for module in pkgutil.walk_packages(jaxact.__path__, "jaxact.")
+    if ">>>" in Path(module.module_finder.find_spec(module.name).origin).read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("name", [case(m, m, m in FLAX_MODULES) for m in MODULES])
+def test_docstring_examples(name):
+    names = {"jax": jax, "jnp": jnp, "jaxact": jaxact}
+    tests = doctest.DocTestFinder().find(importlib.import_module(name), extraglobs=names)
+    assert any(test.examples for test in tests)
+    run_doctests(tests)
+
+
+def test_the_tables_match_the_registry():
+    assert manual.updated() == PAGES[manual.PAGE], "run python -m tests.manual"
+
+
+PUBLIC = ["jaxact", "jaxact.meanfield", "jaxact.plot", "jaxact.testing", *FLAX_MODULES]
+
+
+@pytest.mark.parametrize("name", [case(m, m, m in FLAX_MODULES) for m in PUBLIC])
+def test_every_public_name_is_in_the_manual(name):
+    code = " ".join(re.findall(r"`[^`\n]+`", "".join(PAGES.values())))
+    assert set(importlib.import_module(name).__all__) <= set(re.findall(r"\w+", code))
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for page in ROOT.glob("docs/*.md"):
+        assert f"(docs/{page.name})" in PAGES[ROOT / "README.md"]
