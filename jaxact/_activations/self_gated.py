@@ -1,6 +1,5 @@
 """Activations of the form x · gate(x), where the gate rises smoothly from 0 to 1."""
 
-import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -163,14 +162,15 @@ def mish(x: ArrayLike) -> Array:
     return _mish(x)
 
 
-# The tanh form is x · sigmoid(u), with u = A x + B x³.
-_A = 2 * math.sqrt(2 / math.pi)
-_B = _A * 0.044715
+# The tanh form is x · sigmoid(u), with u = A x + B x³, A = √(8/π) and B = 0.044715 A.
+_A_MINUS_2 = -0.40423087839426928824
+_A = 2 + _A_MINUS_2
+_B = 0.071354816272600248776
 
 
 def _cubic(x: Array, k: int = 1) -> Array:
     """A x + k B x³. Most of it is the exact 2x, so it is rounded nearly once."""
-    return 2 * x + x * (_A - 2 + k * _B * (x * x))
+    return 2 * x + x * (_A_MINUS_2 + k * _B * (x * x))
 
 
 def _tanh_gelu_curvature(x: Array) -> Array:
@@ -201,7 +201,7 @@ def _exact_gelu_curvature(x: Array) -> Array:
 def _exact_gelu_slope(x: Array) -> Array:
     # The fence keeps XLA from storing the quotient that the value has computed.
     a = at_most(jnp.abs(fence(x)), normal.REACH)
-    left = quick_exp(-0.5 * a * a) * (0.5 * normal.tail_ratio(a) - normal.PEAK * a)
+    left = quick_exp(-0.5 * a * a) * (0.5 / normal.inverse_tail(a) - normal.PEAK * a)
     return jnp.where(x < 0, left, 1 - left)
 
 
@@ -209,7 +209,8 @@ def _exact_gelu_slope(x: Array) -> Array:
 def _exact_gelu(x: Array) -> Array:
     a = at_most(jnp.abs(x), normal.REACH)
     half = -0.5 * a
-    return jnp.where(x > 0, x, 0) + quick_exp(half * a) * (half * normal.tail_ratio(a))
+    left = quick_exp(half * a) * (half / normal.inverse_tail(a))
+    return jnp.where(x > 0, x, 0) + left
 
 
 def gelu_kernel(x: ArrayLike, approximate: bool) -> Array:

@@ -1,6 +1,6 @@
 """Smooth S-shaped activations, bounded on both sides."""
 
-import math
+from decimal import Decimal
 
 import jax.numpy as jnp
 from jax import Array
@@ -126,19 +126,21 @@ def soft_sign(x: ArrayLike) -> Array:
 
 
 _MU, _SIGMA = 0.707107, 0.282095
-_AT_ZERO = math.exp(-((_MU / _SIGMA) ** 2) / 2)
+# Worked out in floats, these would be off by several ULP.
+_RATE = Decimal(_MU) / Decimal(_SIGMA) ** 2
+_AT_ZERO = float((-_RATE * Decimal(_MU) / 2).exp())
 
 
 def _gaussian(x: Array) -> Array:
     """e^(-z²/2) over its value at x = 0. Going through z would round away a small x."""
     x = clamp(x, normal.REACH)
-    return exp(x * (_MU / _SIGMA**2 - x * (0.5 / _SIGMA**2)))
+    return exp(x * (float(_RATE) - x * (0.5 / _SIGMA**2)))
 
 
 @derivatives(lambda x: _AT_ZERO * normal.PEAK / _SIGMA * _gaussian(x))
 def _laplace(x: Array) -> Array:
     z = clamp(x / _SIGMA - _MU / _SIGMA, normal.REACH)
-    tail = _AT_ZERO / 2 * _gaussian(x) * normal.tail_ratio(jnp.abs(z))
+    tail = _AT_ZERO / 2 * _gaussian(x) / normal.inverse_tail(jnp.abs(z))
     return jnp.where(z < 0, tail, 1 - tail)
 
 

@@ -52,7 +52,7 @@ def polynomial(terms: tuple[Array | float, ...], x: Array) -> Array:
 def _reduce(x: Array, exact: bool) -> tuple[Array, Array, tuple[float, ...]]:
     """Write e^x as 2^n e^r, with |r| < 0.35. Return 2^n, r and (e^r - 1) / r's terms.
 
-    Unless `exact`, r is off by as much as a rounding of x, which saves a step.
+    Unless `exact`, a float32 r may be off by a rounding of x, which saves a step.
     """
     info = np.finfo(x.dtype)
     bias = info.maxexp - 1
@@ -64,7 +64,8 @@ def _reduce(x: Array, exact: bool) -> tuple[Array, Array, tuple[float, ...]]:
     shifted = fence(x * math.log2(math.e) + shifter)
     bits = lax.bitcast_convert_type(shifted, f"int{info.bits}")
     power = lax.bitcast_convert_type(bits << info.nmant, x.dtype)
-    for part in _LN2[x.dtype.name] if exact else [math.log(2)]:
+    # One part can do in float32 only, where ln 2 happens to round very closely.
+    for part in _LN2[x.dtype.name] if exact or info.bits == 64 else [math.log(2)]:
         x = x - (shifted - shifter) * part
     return power, x, coefficients.EXPM1[x.dtype.name][0]
 
@@ -101,9 +102,7 @@ def expm1(x: Array) -> Array:
 def log1p(x: Array) -> Array:
     """log(1 + x) for x in [0, 1]."""
     (terms,) = coefficients.LOG1P[x.dtype.name]
-    # Even and odd powers make two short chains, which the processor runs side by side.
-    z = x * x
-    return x + z * (polynomial(terms[1::2], z) + x * polynomial(terms[2::2], z))
+    return x + x * x * polynomial(terms[1:], x)
 
 
 def exp_remainder(x: Array) -> Array:

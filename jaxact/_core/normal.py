@@ -8,15 +8,16 @@ from jaxact._core import coefficients
 from jaxact._core.elementary import polynomial
 
 PEAK = 1 / math.sqrt(2 * math.pi)
+# √(π/2), rounded to float32. The fit absorbs the difference.
+ASYMPTOTE = 1.2533141374588013
 # Past this the density is 0 even in float64, and powers of it are still finite.
 REACH = 40.0
 
 
-def tail_ratio(a: Array) -> Array:
-    """2 P(Z > a) / e^(-a²/2), for a in [0, REACH].
+def inverse_tail(a: Array) -> Array:
+    """e^(-a²/2) / (2 P(Z > a)), for a in [0, REACH].
 
-    Its inverse is a line plus a rational p / q that fades, and so does the rounding
-    error of p and q.
+    That is a line plus a rational function that fades, as does its rounding error.
     """
-    p, q = (polynomial(terms, a) for terms in coefficients.NORMAL_TAIL[a.dtype.name])
-    return q / (math.sqrt(math.pi / 2) * a * q + p)
+    p, q = coefficients.NORMAL_TAIL[a.dtype.name]
+    return ASYMPTOTE * a + polynomial(p, a) / polynomial(q, a)

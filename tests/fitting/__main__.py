@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from mpmath import mp
 
+from jaxact._core.normal import ASYMPTOTE
 from tests.fitting.minimax import fit
 
 mp.dps = 80
@@ -57,9 +58,9 @@ TARGETS = {
         {"float32": ((0, 1), (9, 0)), "float64": ((0, 1), (20, 0))},
     ),
     "NORMAL_TAIL": (
-        "k, in P(Z > x) = e^(-x^2 / 2) / (2 (c x + k)), with c^2 = pi / 2",
-        lambda x: inverse_tail(x) - mp.sqrt(mp.pi / 2) * x,
-        {"float32": ((0, 13.3), (4, 4)), "float64": ((0, 37.7), (9, 9))},
+        "k, in P(Z > x) = e^(-x^2 / 2) / (2 (c x + k)), with c = normal.ASYMPTOTE",
+        lambda x: inverse_tail(x) - ASYMPTOTE * x,
+        {"float32": ((0, 13.3), (4, 4)), "float64": ((0, 37.7), (10, 9))},
     ),
     "TANH_HALF": (
         "2 tanh(x / 2) / x, in z = x^2",
@@ -74,7 +75,7 @@ TARGETS = {
 }
 # How much of a fit's relative error reaches the kernel's result, where it is not all.
 IMPORTANCE = {
-    "NORMAL_TAIL": lambda x: 1 - mp.sqrt(mp.pi / 2) * x / inverse_tail(x),
+    "NORMAL_TAIL": lambda x: 1 - ASYMPTOTE * x / inverse_tail(x),
     # The far end counts extra, so that the result rounds to exactly 1 there.
     "TANH_HALF": lambda z: mp.sech(mp.sqrt(z)) * (1 + z / 50),
 }
