@@ -72,3 +72,7 @@ def test_each_row_may_have_its_own_alpha():
 @pytest.mark.parametrize("fn", [jaxact.sparsemax, jaxact.entmax])
 def test_huge_logits(fn):
     assert fn(jnp.array([3e38, -3e38, 3e38, 0])).tolist() == [0.5, 0, 0.5, 0]
+
+
+def test_a_row_too_long_for_float32_to_count():
+    np.testing.assert_allclose(jaxact.sparsemax(jnp.zeros(2**25))[0], 2**-25, 1e-6)

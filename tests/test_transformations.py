@@ -93,6 +93,13 @@ def test_sharding(record):
             assert not re.search("all-|collective-|-scatter", compiled.as_text())
 
 
+def test_a_weak_type_survives_explicit_sharding():
+    with jax.set_mesh(jax.make_mesh((2,), ("a",), axis_types=(AxisType.Explicit,))):
+        x = jax.device_put(jnp.full((4, 2), 0.5), P("a"))
+        assert jax.typeof(jaxact.gelu(x)) == jax.typeof(x)
+        assert jax.typeof(jax.grad(lambda x: jaxact.gelu(x).sum())(x)).shape == x.shape
+
+
 @each(RECORDS)
 def test_a_second_call_does_not_retrace(record):
     x = jnp.ones((5, 2))

@@ -38,7 +38,9 @@ def _sparsemax(d: Array, axes: Axes) -> Array:
         level, count, _ = state
         p = at_least(d - level, 0)
         kept = row_sum(jnp.sign(p), axes)
-        level += (row_sum(p, axes) - 1) / jnp.maximum(kept, 1)
+        even = 1 / jnp.maximum(kept, 1)
+        # The top entry has at least an even share, which rounding must not take away.
+        level = jnp.minimum(level + (row_sum(p, axes) - 1) * even, -even)
         # Rounding may bring an entry back; the running minimum ends such a cycle.
         return level, jnp.minimum(kept, count), jnp.any(kept < count)
 

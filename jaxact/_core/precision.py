@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -41,4 +42,5 @@ def round_like(
     if not all(x.weak_type for x in inputs):
         return y
     # No cast restores a weak type, but an update keeps that of its operand.
-    return jnp.zeros_like(inputs[0], shape=y.shape).at[...].set(y)
+    layout = jax.typeof(y).sharding
+    return jnp.zeros_like(inputs[0], shape=y.shape).at[...].set(y, out_sharding=layout)
