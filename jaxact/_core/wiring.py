@@ -101,7 +101,7 @@ class Wiring:
 
         # A default stays a Python number, for the body to combine in double precision.
         rest = {n: v for n, v in (self.defaults | given).items() if n not in INPUTS}
-        for name in given.keys() & self.parameters:
+        for name in (n for n in self.parameters if n in given):
             value = jnp.asarray(given[name]).astype(work)
             rest[name] = policy.align(self.name, name, value, shape)
         if rest.get("where") is not None:
