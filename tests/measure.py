@@ -60,7 +60,7 @@ def against_mpmath(record, x, params=None):
 
 
 def against_float64(record, x, params=None):
-    """The errors of the value and two derivatives. Those in 16 bits are in plain ULP."""
+    """The errors of the value and two derivatives; in 16 bits, in plain ULP."""
     true, actual = orders(record, wide(x), params), orders(record, x, params)
     spacing = _in_chunks(lambda x: ulp(x, x.dtype), x)
     units = [x.itemsize == 4 and _in_units(record, k, params) for k in range(3)]

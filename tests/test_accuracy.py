@@ -45,7 +45,9 @@ def test_float32_sweep(record):
 @each(ELEMENTWISE)
 def test_the_worst_of_all_float32_inputs(record):
     entry = exhaustive.load().get(record.label, {})
-    assert entry.get("patterns") == 2**32, f"run python -m tests.exhaustive {record.name}"
+    assert entry.get("patterns") == 2**32, (
+        f"run python -m tests.exhaustive {record.name}"
+    )
     found = entry["found"]
     assert not any(found[count] for count in COUNTS)
     worst = exhaustive.worst(record, found)

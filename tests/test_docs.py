@@ -14,7 +14,10 @@ import jaxact
 from tests import manual
 
 ROOT = Path(__file__).parent.parent
-PAGES = {p: p.read_text("utf-8") for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    p: p.read_text("utf-8")
+    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 FLAX_MODULES = ("jaxact.nnx", "jaxact.linen")
 pytestmark = pytest.mark.usefixtures("standard_promotion")
 
@@ -53,14 +56,17 @@ def test_snippets_run(text, tmp_path, monkeypatch):
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(jaxact.__path__, "jaxact.")
-    if ">>>" in Path(module.module_finder.find_spec(module.name).origin).read_text("utf-8")
+    if ">>>"
+    in Path(module.module_finder.find_spec(module.name).origin).read_text("utf-8")
 ]
 
 
 @pytest.mark.parametrize("name", [case(m, m, m in FLAX_MODULES) for m in MODULES])
 def test_docstring_examples(name):
     names = {"jax": jax, "jnp": jnp, "jaxact": jaxact}
-    tests = doctest.DocTestFinder().find(importlib.import_module(name), extraglobs=names)
+    tests = doctest.DocTestFinder().find(
+        importlib.import_module(name), extraglobs=names
+    )
     assert any(test.examples for test in tests)
     run_doctests(tests)
 

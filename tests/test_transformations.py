@@ -14,7 +14,7 @@ from jax.sharding import PartitionSpec as P
 
 import jaxact
 from jaxact._activations import RECORDS
-from tests.catalogue import ELEMENTWISE, each, normal, other_settings, unary, wide
+from tests.catalogue import each, normal, other_settings, unary, wide
 
 DETERMINISTIC = [r for r in RECORDS if r.kind != "random"]
 

@@ -29,7 +29,7 @@ SELU_FLOOR = -SELU_SCALE * SELU_ALPHA
 @register(
     "e^x",
     lambda m, x: m.exp(x),
-    Claims(range=(0, INF), slopes=(0, INF), bounds=(5, 6, 16)),
+    Claims(range=(0, INF), slopes=(0, INF), bounds=(2, 1, 2)),
 )
 @activation(native=True)
 def exponential(x: ArrayLike) -> Array:
@@ -53,7 +53,7 @@ def _elu(x: Array, below: Array, above: Array) -> Array:
 @register(
     "x if x > 0, else alpha · (e^x − 1)",
     lambda m, x, alpha: m.where(x > 0, x, alpha * (m.exp(x) - 1)),
-    Claims(range=(-1, INF), slopes=(0, 1), joins={0: 1}, bounds=(5, 6, 16)),
+    Claims(range=(-1, INF), slopes=(0, 1), joins={0: 1}, bounds=(2, 1, 1)),
 )
 @activation()
 def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
@@ -80,7 +80,7 @@ def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
         range=(SELU_FLOOR, INF),
         slopes=(0, SELU_SCALE),
         kinks={0: -SELU_FLOOR},
-        bounds=(5, 6, 16),
+        bounds=(3, 2, 3),
     ),
 )
 @activation(scale=POSITIVE)
@@ -118,7 +118,7 @@ def _celu(x: Array, alpha: Array) -> Array:
 @register(
     "x if x > 0, else alpha · (e^(x / alpha) − 1)",
     lambda m, x, alpha: m.where(x > 0, x, alpha * (m.exp(x / alpha) - 1)),
-    Claims(range=(-1, INF), slopes=(0, 1), joins={0: 1}, bounds=(5, 6, 16)),
+    Claims(range=(-1, INF), slopes=(0, 1), joins={0: 1}, bounds=(2, 1, 1)),
 )
 @activation(alpha=POSITIVE)
 def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
@@ -171,7 +171,7 @@ def _xielu(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
         slopes=(0.5 - 0.8, INF),
         monotonic=False,
         joins={0: 0.5},
-        bounds=(5, 6, 16),
+        bounds=(5, 4, 3),
         value_in_units=True,
     ),
 )

@@ -58,7 +58,7 @@ def _ramp(x: Array) -> Array:
 @register(
     "(x + 3) / 6, clipped to [0, 1]",
     lambda m, x: m.where(x <= -3, 0.0, m.where(x >= 3, 1.0, (x + 3) / 6)),
-    Claims(range=(0, 1), slopes=(0, 0), kinks={-3: 0, 3: 0}, bounds=(5, 6, 16)),
+    Claims(range=(0, 1), slopes=(0, 0), kinks={-3: 0, 3: 0}, bounds=(2, 1, 0)),
 )
 @activation(recompute=False)
 def hard_sigmoid(x: ArrayLike) -> Array:
@@ -87,7 +87,7 @@ def _hard_silu(x: Array) -> Array:
         slopes=(0, 1),
         monotonic=False,
         kinks={-3: 0, 3: 1},
-        bounds=(5, 6, 16),
+        bounds=(3, 2, 1),
     ),
     aliases=("hard_swish",),
 )
@@ -116,7 +116,7 @@ def _sparse_sigmoid(x: Array) -> Array:
 @register(
     "(x + 1) / 2, clipped to [0, 1]",
     lambda m, x: m.where(x <= -1, 0.0, m.where(x >= 1, 1.0, (x + 1) / 2)),
-    Claims(range=(0, 1), slopes=(0, 0), kinks={-1: 0.25, 1: 0.25}, bounds=(5, 6, 16)),
+    Claims(range=(0, 1), slopes=(0, 0), kinks={-1: 0.25, 1: 0.25}, bounds=(1, 0, 0)),
 )
 @activation()
 def sparse_sigmoid(x: ArrayLike) -> Array:
@@ -140,7 +140,7 @@ def _sparse_plus(x: Array) -> Array:
 @register(
     "0 up to −1, (x + 1)² / 4 up to 1, then x",
     lambda m, x: m.where(x <= -1, 0.0, m.where(x >= 1, x, (x + 1) ** 2 / 4)),
-    Claims(range=(0, INF), slopes=(0, 1), joins={-1: 0, 1: 1}, bounds=(5, 6, 16)),
+    Claims(range=(0, INF), slopes=(0, 1), joins={-1: 0, 1: 1}, bounds=(3, 1, 0)),
 )
 @activation()
 def sparse_plus(x: ArrayLike) -> Array:

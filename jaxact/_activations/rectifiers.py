@@ -62,7 +62,7 @@ def _squared_relu(x: Array) -> Array:
 @register(
     "max(0, x)²",
     lambda m, x: m.where(x > 0, x, 0.0) ** 2,
-    Claims(range=(0, INF), slopes=(0, INF), joins={0: 0}, bounds=(5, 6, 16)),
+    Claims(range=(0, INF), slopes=(0, INF), joins={0: 0}, bounds=(1, 0, 0)),
 )
 @activation()
 def squared_relu(x: ArrayLike) -> Array:
@@ -87,7 +87,7 @@ def leak(x: Array, slope: Array) -> Array:
 @register(
     "x if x ≥ 0, else negative_slope · x",
     lambda m, x, negative_slope: m.where(x >= 0, x, negative_slope * x),
-    Claims(range=(-INF, INF), slopes=(0.01, 1), kinks={0: 1}, bounds=(5, 6, 16)),
+    Claims(range=(-INF, INF), slopes=(0.01, 1), kinks={0: 1}, bounds=(1, 1, 0)),
 )
 @activation()
 def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
@@ -109,7 +109,7 @@ def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
 @register(
     "x if x ≥ 0, else alpha · x",
     lambda m, x, alpha: m.where(x >= 0, x, alpha * x),
-    Claims(range=(-INF, INF), slopes=(0.25, 1), kinks={0: 1}, bounds=(5, 6, 16)),
+    Claims(range=(-INF, INF), slopes=(0.25, 1), kinks={0: 1}, bounds=(1, 1, 0)),
     alpha=0.25,
 )
 @activation()

@@ -76,7 +76,7 @@ _SILU_MINIMUM = -0.2784645427610738
 @register(
     "x · sigmoid(beta · x)",
     lambda m, x, beta: x / (1 + m.exp(-beta * x)),
-    _claims(_SILU_MINIMUM, (5, 6, 16)),
+    _claims(_SILU_MINIMUM, (3, 4, 5)),
     aliases=("swish",),
 )
 @activation()
@@ -101,7 +101,7 @@ def silu(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
 @register(
     "x · sigmoid(1.702 x)",
     lambda m, x: x / (1 + m.exp(-1.702 * x)),
-    _claims(_SILU_MINIMUM / 1.702, (5, 6, 16), in_units=True),
+    _claims(_SILU_MINIMUM / 1.702, (3, 4, 6), in_units=True),
 )
 @activation()
 def quick_gelu(x: ArrayLike) -> Array:
@@ -148,7 +148,7 @@ def _mish(x: Array) -> Array:
 @register(
     "x · tanh(softplus(x))",
     lambda m, x: x * m.tanh(m.log(1 + m.exp(x))),
-    _claims(-0.30884341301725043, (5, 6, 16)),
+    _claims(-0.30884341301725043, (5, 6, 8)),
 )
 @activation()
 def mish(x: ArrayLike) -> Array:
@@ -229,13 +229,13 @@ _GELU_MINIMUM = -0.16997120747990366
 @register(
     "x · Φ(x)",
     textbook_gelu,
-    _claims(_GELU_MINIMUM, (5, 6, 16), in_units=True),
+    _claims(_GELU_MINIMUM, (5, 6, 6), in_units=True),
     approximate=False,
 )
 @register(
     "x · (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2",
     textbook_gelu,
-    _claims(-0.17004075057125406, (5, 6, 16), in_units=True),
+    _claims(-0.17004075057125406, (4, 6, 14), in_units=True),
 )
 @activation()
 def gelu(x: ArrayLike, approximate: bool = True) -> Array:
@@ -266,7 +266,7 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
         slopes=(0, 0),
         monotonic=False,
         kinks={10: 1},
-        bounds=(5, 6, 16),
+        bounds=(5, 6, 6),
         value_in_units=True,
     ),
 )

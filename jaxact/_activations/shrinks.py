@@ -31,7 +31,7 @@ def _soft_shrink(x: Array, threshold: Array) -> Array:
         slopes=(1, 1),
         symmetry="odd",
         kinks={-0.5: 0, 0.5: 0},
-        bounds=(5, 6, 16),
+        bounds=(1, 0, 0),
         value_in_units=True,
     ),
 )
@@ -103,7 +103,7 @@ def _tanh_shrink(x: Array) -> Array:
 @register(
     "x − tanh(x)",
     lambda m, x: x - m.tanh(x),
-    Claims(range=(-INF, INF), slopes=(1, 1), symmetry="odd", bounds=(5, 6, 16)),
+    Claims(range=(-INF, INF), slopes=(1, 1), symmetry="odd", bounds=(4, 4, 6)),
 )
 @activation()
 def tanh_shrink(x: ArrayLike) -> Array:

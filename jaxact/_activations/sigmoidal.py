@@ -17,7 +17,7 @@ from jaxact._core.wiring import activation
 @register(
     "1 / (1 + e^−x)",
     lambda m, x: 1 / (1 + m.exp(-x)),
-    Claims(range=(0, 1), slopes=(0, 0), bounds=(5, 6, 16)),
+    Claims(range=(0, 1), slopes=(0, 0), bounds=(3, 3, 6)),
 )
 @activation()
 def sigmoid(x: ArrayLike) -> Array:
@@ -35,7 +35,7 @@ def sigmoid(x: ArrayLike) -> Array:
 @register(
     "2 / (1 + e^−2x) − 1",
     lambda m, x: m.tanh(x),
-    Claims(range=(-1, 1), slopes=(0, 0), symmetry="odd", bounds=(5, 6, 16)),
+    Claims(range=(-1, 1), slopes=(0, 0), symmetry="odd", bounds=(5, 3, 6)),
 )
 @activation()
 def tanh(x: ArrayLike) -> Array:
@@ -72,7 +72,7 @@ def _soft_cap(x: Array, cap: Array) -> Array:
         range=(-30, 30),
         slopes=(0, 0),
         symmetry="odd",
-        bounds=(5, 6, 16),
+        bounds=(5, 4, 10),
         value_in_units=True,
     ),
     cap=30.0,
@@ -108,7 +108,7 @@ def _soft_sign(x: Array) -> Array:
     "x / (1 + |x|)",
     lambda m, x: x / (1 + abs(x)),
     Claims(
-        range=(-1, 1), slopes=(0, 0), symmetry="odd", joins={0: 1}, bounds=(5, 6, 16)
+        range=(-1, 1), slopes=(0, 0), symmetry="odd", joins={0: 1}, bounds=(2, 4, 7)
     ),
 )
 @activation()
@@ -147,7 +147,7 @@ def _laplace(x: Array) -> Array:
 @register(
     "Φ((x − 0.707107) / 0.282095)",
     lambda m, x: (1 + m.erf((x - _MU) / (_SIGMA * m.sqrt(2)))) / 2,
-    Claims(range=(0, 1), slopes=(0, 0), bounds=(5, 6, 16), value_in_units=True),
+    Claims(range=(0, 1), slopes=(0, 0), bounds=(5, 6, 9), value_in_units=True),
 )
 @activation()
 def laplace(x: ArrayLike) -> Array:

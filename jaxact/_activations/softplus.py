@@ -28,7 +28,7 @@ def _softplus(x: Array, beta: Array) -> Array:
 @register(
     "log(1 + e^(beta · x)) / beta",
     lambda m, x, beta: m.log(1 + m.exp(beta * x)) / beta,
-    Claims(range=(0, INF), slopes=(0, 1), bounds=(5, 6, 16)),
+    Claims(range=(0, INF), slopes=(0, 1), bounds=(3, 3, 3)),
 )
 @activation(beta=POSITIVE)
 def softplus(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
@@ -49,7 +49,7 @@ def softplus(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
 @register(
     "−log(1 + e^−x)",
     lambda m, x: -m.log(1 + m.exp(-x)),
-    Claims(range=(-INF, 0), slopes=(1, 0), bounds=(5, 6, 16)),
+    Claims(range=(-INF, 0), slopes=(1, 0), bounds=(3, 3, 3)),
 )
 @activation()
 def log_sigmoid(x: ArrayLike) -> Array:
@@ -89,7 +89,7 @@ def _sqrt_softplus(x: Array) -> Array:
 @register(
     "√softplus(x)",
     lambda m, x: m.sqrt(m.log(1 + m.exp(x))),
-    Claims(range=(0, INF), slopes=(0, 0), bounds=(5, 6, 16)),
+    Claims(range=(0, INF), slopes=(0, 0), bounds=(2, 5, 13)),
 )
 @activation()
 def sqrt_softplus(x: ArrayLike) -> Array:
@@ -132,7 +132,7 @@ def _squareplus(x: Array, b: Array) -> Array:
 @register(
     "(x + √(x² + b)) / 2",
     lambda m, x, b: (x + m.sqrt(x**2 + b)) / 2,
-    Claims(range=(0, INF), slopes=(0, 1), bounds=(5, 6, 16)),
+    Claims(range=(0, INF), slopes=(0, 1), bounds=(4, 5, 8)),
 )
 @activation(b=NON_NEGATIVE)
 def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:

@@ -35,8 +35,9 @@ def derivatives(*partials: Kernel) -> Callable[[Kernel], Kernel]:
     """
 
     def decorate(value: Kernel) -> Kernel:
-        # The inner jit traces each piece once, however many orders reuse it.
-        kernel = jax.custom_jvp(jax.jit(value))
+        # jit traces each piece once, however many orders reuse it. The checkpoint stops
+        # the scan of JAX 0.10 from hoisting each constant out as a full-size array.
+        kernel = jax.custom_jvp(jax.jit(jax.checkpoint(value, prevent_cse=False)))
         traced = [jax.jit(partial) for partial in partials]
 
         def rule(args: tuple[Array, ...], tangents: Any) -> tuple[Array, Array]:

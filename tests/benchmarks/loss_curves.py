@@ -24,7 +24,9 @@ OPTIMIZER = optax.adam(3e-3)
 def loss(lib, params, tokens):
     params = jax.tree.map(lambda p: p.astype(jnp.bfloat16), params)
     x = params["tokens"][tokens[:, :-1]] + params["places"]
-    x = models.stack(functools.partial(models.block, lib, False), params["blocks"], x, True)
+    x = models.stack(
+        functools.partial(models.block, lib, False), params["blocks"], x, True
+    )
     log_p = lib.log_softmax(x @ params["head"])
     return -jnp.take_along_axis(log_p, tokens[:, 1:, None], -1).astype("float32").mean()
 
@@ -52,16 +54,24 @@ def train(lib, seed):
 
 def curves(lib):
     run = jax.jit(functools.partial(train, lib))
-    return np.array([run(seed) for seed in range(SEEDS)]).reshape(SEEDS, -1, WINDOW).mean(2)
+    return (
+        np.array([run(seed) for seed in range(SEEDS)])
+        .reshape(SEEDS, -1, WINDOW)
+        .mean(2)
+    )
 
 
 def main():
     ours, theirs = curves(jaxact), curves(models.JAX_NN)
     gap, spread = abs(ours - theirs).max(0), np.ptp(theirs, axis=0)
     print(machine(), end="\n\n")
-    print("| steps | jaxact | `jax.nn` | largest gap on one seed | spread of the seeds |")
+    print(
+        "| steps | jaxact | `jax.nn` | largest gap on one seed | spread of the seeds |"
+    )
     print("|---" * 5 + "|")
-    for k, row in enumerate(zip(ours.mean(0), theirs.mean(0), gap, spread, strict=True)):
+    for k, row in enumerate(
+        zip(ours.mean(0), theirs.mean(0), gap, spread, strict=True)
+    ):
         cells = " | ".join(f"{value:.4f}" for value in row)
         print(f"| {k * WINDOW + 1} to {(k + 1) * WINDOW} | {cells} |")
     if (gap > spread).any():

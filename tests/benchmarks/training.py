@@ -1,6 +1,7 @@
 """Time, compiled memory and compile time of whole training steps, against jax.nn."""
 
 import functools
+import subprocess
 import sys
 import time
 
@@ -39,8 +40,19 @@ def compare(label, make, ours, theirs):
     )
 
 
+def import_time():
+    """Seconds to import jaxact and its activations, once JAX is imported."""
+    code = (
+        "import time, jax; start = time.perf_counter(); from jaxact import gelu; "
+        "print(time.perf_counter() - start)"
+    )
+    command = [sys.executable, "-c", code]
+    return min(float(subprocess.check_output(command)) for _ in range(3))
+
+
 def main(names):
-    print(machine(), end="\n\n")
+    print(machine(), f"; loading jaxact takes {import_time() * 1e3:.0f} ms", sep="")
+    print()
     print("| step | ms | speed-up | MiB | MiB with jax.nn | compile time ratio |")
     print("|---" * 6 + "|")
     for record in (r for r in RECORDS if r.name in (names or DEFAULT)):

@@ -1,7 +1,7 @@
 """Audit the value and slope of each elementwise activation on every float32 input.
 
 Results go to results.json beside this file. An interrupted run resumes, and a function
-is audited again only once its program has changed.
+is audited again only once its results have changed.
 """
 
 import argparse
@@ -10,11 +10,12 @@ import json
 import os
 
 import jax
+import numpy as np
 from rich.progress import Progress
 
 from jaxact._analysis._render import plain
 from jaxact._analysis.scan import Accuracy, Scanner
-from jaxact._analysis.ulp import derivative
+from jaxact._analysis.ulp import derivative, sweep
 from tests.catalogue import ELEMENTWISE
 from tests.exhaustive import RESULTS, load
 
@@ -22,9 +23,9 @@ STRIDE = 2**26  # Bit patterns between saves.
 
 
 def fingerprint(record):
-    x = jax.ShapeDtypeStruct((8,), "float32")
-    program = jax.jit(lambda x: (record(x), derivative(record)(x))).lower(x).as_text()
-    return hashlib.sha256(program.encode()).hexdigest()[:16]
+    """A hash of a million values and slopes, which any change to a kernel will move."""
+    run = jax.jit(lambda x: (record(x), derivative(record)(x)))
+    return hashlib.sha256(np.stack(run(sweep("float32", 2**20)))).hexdigest()[:16]
 
 
 def save(label, entry):
@@ -37,7 +38,7 @@ def save(label, entry):
 
 
 def run(record, progress):
-    header = {"program": fingerprint(record), "jax": jax.__version__}
+    header = {"fingerprint": fingerprint(record), "jax": jax.__version__}
     entry = load().get(record.label, {})
     if not header.items() <= entry.items():
         entry = {"patterns": 0, "found": plain(Accuracy())}
