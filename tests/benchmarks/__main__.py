@@ -79,7 +79,7 @@ def measure(record, shape, dtype, backward, mode, use_torch):
         found = {name: time / times["jaxact"] for name, time in times.items()}
         if module:
             pair = bound["jaxact"], torch_call(module, *inputs, backward)
-            mine, theirs = race(*pair, seconds=0.02, pause=0.01)
+            mine, theirs = race(*pair, seconds=0.04, pause=0.01)
             found["torch"] = theirs / mine
         return found | {"jaxact": times["jaxact"]}
 

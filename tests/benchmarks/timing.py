@@ -8,6 +8,10 @@ import time
 
 import jax
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then,
+# chance decides which contestant pays for fresh pages on every call.
+bytearray(31 * 2**20)
+
 
 def race(*calls, seconds=0.2, pause=0.0):
     """The median time of each call in seconds, after about `seconds` on each.
