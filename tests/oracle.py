@@ -25,11 +25,12 @@ def derivatives(record, x, **params):
             record.textbook(_SCALAR, mp.mpf(x) + k * h, **settings)
             for k in range(-2, 3)
         )
+        rounding = 1000 * mp.eps * abs(c)  # A difference below this is a true 0.
         found = (
             c,
-            (8 * (d - b) - (e - a)) / (12 * h),
-            (16 * (d + b) - 30 * c - (e + a)) / (12 * h**2),
-            ((e - a) - 2 * (d - b)) / (2 * h**3),
+            mp.chop(8 * (d - b) - (e - a), rounding) / (12 * h),
+            mp.chop(16 * (d + b) - 30 * c - (e + a), rounding) / (12 * h**2),
+            mp.chop((e - a) - 2 * (d - b), rounding) / (2 * h**3),
         )
         # A derivative that vanishes at 0 shows as the differences' own error, about h².
         return [mp.chop(v, 100 * h * h) for v in found] if x == 0 else found
