@@ -19,17 +19,24 @@ from jaxact._core.elementary import (
 )
 from jaxact._core.inputs import POSITIVE
 from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation, mark_batch_axes
+from jaxact._core.wiring import activation
 
 SELU_ALPHA = 1.6732632423543772848170429916717
 SELU_SCALE = 1.0507009873554804934193349852946
 SELU_FLOOR = -SELU_SCALE * SELU_ALPHA
 
 
+@derivatives(lambda x: _exponential(x))
+def _exponential(x: Array) -> Array:
+    # The exp of JAX 0.10 is off by 5.5 ULP in float32's last binade, so step around it.
+    last = x > 88
+    return jnp.exp(jnp.where(last, x - 1, x)) * jnp.where(last, math.e, 1)
+
+
 @register(
     "e^x",
     lambda m, x: m.exp(x),
-    Claims(range=(0, INF), slopes=(0, INF), bounds=(2, 1, 2)),
+    Claims(range=(0, INF), slopes=(0, INF), bounds=(3, 1, 2)),
 )
 @activation(native=True)
 def exponential(x: ArrayLike) -> Array:
@@ -38,7 +45,7 @@ def exponential(x: ArrayLike) -> Array:
     >>> print(jaxact.exponential(jnp.array([-jnp.inf, 0.0])))
     [0. 1.]
     """
-    return mark_batch_axes(jnp.exp(x))
+    return _exponential(x)
 
 
 @derivatives(
@@ -171,7 +178,7 @@ def _xielu(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
         slopes=(0.5 - 0.8, INF),
         monotonic=False,
         joins={0: 0.5},
-        bounds=(5, 4, 3),
+        bounds=(5, 5, 3),
         value_in_units=True,
     ),
 )

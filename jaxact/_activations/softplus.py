@@ -120,7 +120,7 @@ def _squareplus_curvature(x: Array, b: Array) -> Array:
 @derivatives(_squareplus_curvature, lambda x, b: -x / _hypot(x, b) ** 3 / 4)
 def _squareplus_slope(x: Array, b: Array) -> Array:
     x = fence(x)  # Or XLA would store the value's root and quotient for this.
-    tail = _excess(x, b) / _hypot(x, b)
+    tail = fence(_excess(x, b)) / _hypot(x, b)  # Merged, the divisors could underflow.
     return jnp.where(x > 0, 1 - tail, tail)
 
 

@@ -11,8 +11,9 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from jaxact._core.derivatives import select
-from jaxact._core.elementary import at_least, exp, exprel_slope
+from jaxact._core.elementary import at_least, at_most, exp, exprel_slope
 from jaxact._core.inputs import Axis, Domain, check_per_row, resolve_axes
+from jaxact._core.precision import fence
 from jaxact._core.registry import register
 from jaxact._core.rows import Axes, center, masked, row_sum, share, shift
 from jaxact._core.wiring import activation
@@ -40,7 +41,7 @@ def _sparsemax(d: Array, axes: Axes) -> Array:
         kept = row_sum(jnp.sign(p), axes)
         even = 1 / jnp.maximum(kept, 1)
         # The top entry has at least an even share, which rounding must not take away.
-        level = jnp.minimum(level + (row_sum(p, axes) - 1) * even, -even)
+        level = at_most(level + (row_sum(p, axes) - 1) * even, -even)
         # Rounding may bring an entry back; the running minimum ends such a cycle.
         return level, jnp.minimum(kept, count), jnp.any(kept < count)
 
@@ -91,9 +92,11 @@ def _weights(d: Array, a: Array, depth: Array) -> tuple[Array, Array]:
     outside = (a * z <= -1) | (z == -math.inf)
     z = jnp.where(outside, 0, z)
     u = a * z
-    log_w = z * jnp.where(u == 0, 1, jnp.log1p(u) / jnp.where(u == 0, 1, u))
+    # log(1 + u) / u, with the sum's rounding in both parts, where it cancels (Kahan).
+    v = fence(1 + u)
+    log_w = z * jnp.where(v == 1, 1, jnp.log(v) / jnp.where(v == 1, 1, v - 1))
     w = jnp.where(outside, 0, exp(log_w))
-    return w, w * u / (1 + u)
+    return w, w * u / v
 
 
 _NEWTON_STEPS = 10  # Above alpha = 2 it may stall at the edge of the support.

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import derivatives, flat, straight_through
+from jaxact._core.derivatives import derivatives, flat, select, straight_through
 from jaxact._core.inputs import NUMBER
 from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation, mark_batch_axes
+from jaxact._core.wiring import activation
 
 
 @register(
@@ -24,7 +24,9 @@ def identity(x: ArrayLike) -> Array:
     >>> print(jaxact.identity(jnp.array([-1.0, 2.0])))
     [-1.  2.]
     """
-    return mark_batch_axes(x)
+    # XLA removes this selection. Under vmap, one in each activation moves the mapped
+    # axes to the front, which is how `diagnose` tells them from the units.
+    return select(True, x)
 
 
 @derivatives(flat, flat)

@@ -13,11 +13,9 @@ from typing import Any, ParamSpec
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from jaxact._core import bfloat16
 from jaxact._core import inputs as policy
-from jaxact._core.derivatives import select
 from jaxact._core.precision import fence, round_like, working_dtype
 
 P = ParamSpec("P")
@@ -39,15 +37,6 @@ _CHECKS: dict[str, Check] = {
     "key": policy.check_key,
     "surrogate": policy.check_callable,
 }
-
-
-def mark_batch_axes(y: ArrayLike) -> Array:
-    """`y` itself, for a body that holds no `jnp.where`.
-
-    Under vmap a selection moves the mapped axes to the front, which is how `diagnose`
-    tells them from the units. XLA removes this one.
-    """
-    return select(True, y)
 
 
 class Wiring:
