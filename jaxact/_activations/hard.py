@@ -5,7 +5,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import at_least, clamp
+from jaxact._core.elementary import at_least, at_most, clamp
 from jaxact._core.inputs import NUMBER
 from jaxact._core.registry import INF, Claims, register
 from jaxact._core.wiring import activation
@@ -52,7 +52,7 @@ def hard_tanh(
 
 @derivatives(lambda x: jnp.abs(x) < 3)
 def _ramp(x: Array) -> Array:
-    return clamp(x, 3) + 3
+    return at_most(at_least(x + 3, 0), 6)
 
 
 @register(

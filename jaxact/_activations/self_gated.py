@@ -140,9 +140,10 @@ def _mish_slope(x: Array) -> Array:
 
 @derivatives(_mish_slope)
 def _mish(x: Array) -> Array:
-    e = exp(at_most(x, _MISH_LINEAR))
+    near = at_most(x, _MISH_LINEAR)
+    e = exp(near)
     n = e * (e + 2)
-    return at_least(x, -UNDERFLOW) * (n / (n + 2))
+    return jnp.where(x > near, x, at_least(near, -UNDERFLOW) * (n / (n + 2)))
 
 
 @register(

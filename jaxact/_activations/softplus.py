@@ -69,7 +69,7 @@ def _sqrt_softplus_curvature(x: Array) -> Array:
     near = at_most(at_least(x, _EXPONENTIAL), float(jnp.finfo(x.dtype).max))
     s, e = logistic.softplus(near), exp(-jnp.abs(near))
     bend = jnp.where(x < 0, s - e / 2, e * s - 0.5) / ((1 + e) * s)
-    return _sqrt_softplus_slope(x) * bend
+    return _sqrt_softplus_slope(x) * jnp.where(x < _EXPONENTIAL, 0.5, bend)
 
 
 @derivatives(_sqrt_softplus_curvature)
@@ -120,8 +120,11 @@ def _squareplus_curvature(x: Array, b: Array) -> Array:
 @derivatives(_squareplus_curvature, lambda x, b: -x / _hypot(x, b) ** 3 / 4)
 def _squareplus_slope(x: Array, b: Array) -> Array:
     x = fence(x)  # Or XLA would store the value's root and quotient for this.
-    tail = fence(_excess(x, b)) / _hypot(x, b)  # Merged, the divisors could underflow.
-    return jnp.where(x > 0, 1 - tail, tail)
+    excess = _excess(x, b)
+    # Selecting between the two divisions keeps their divisors apart. A compiler would
+    # multiply them, and that can overflow or underflow.
+    tail = jnp.where(x > 0, -excess, excess) / _hypot(x, b)
+    return jnp.where(x > 0, 1 + tail, tail)
 
 
 @derivatives(_squareplus_slope, lambda x, b: 0.25 / _hypot(x, b))

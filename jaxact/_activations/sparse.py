@@ -11,9 +11,8 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from jaxact._core.derivatives import select
-from jaxact._core.elementary import at_least, at_most, exp, exprel_slope
+from jaxact._core.elementary import at_least, at_most, exp, exprel_slope, log1p_ratio
 from jaxact._core.inputs import Axis, Domain, check_per_row, resolve_axes
-from jaxact._core.precision import fence
 from jaxact._core.registry import register
 from jaxact._core.rows import Axes, center, masked, row_sum, share, shift
 from jaxact._core.wiring import activation
@@ -92,11 +91,9 @@ def _weights(d: Array, a: Array, depth: Array) -> tuple[Array, Array]:
     outside = (a * z <= -1) | (z == -math.inf)
     z = jnp.where(outside, 0, z)
     u = a * z
-    # log(1 + u) / u, with the sum's rounding in both parts, where it cancels (Kahan).
-    v = fence(1 + u)
-    log_w = z * jnp.where(v == 1, 1, jnp.log(v) / jnp.where(v == 1, 1, v - 1))
+    log_w = z * log1p_ratio(u)
     w = jnp.where(outside, 0, exp(log_w))
-    return w, w * u / v
+    return w, w * u / (1 + u)
 
 
 _NEWTON_STEPS = 10  # Above alpha = 2 it may stall at the edge of the support.

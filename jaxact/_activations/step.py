@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import derivatives, flat, select, straight_through
+from jaxact._core.derivatives import derivatives, flat, straight_through
 from jaxact._core.inputs import NUMBER
 from jaxact._core.registry import INF, Claims, register
 from jaxact._core.wiring import activation
@@ -26,7 +26,7 @@ def identity(x: ArrayLike) -> Array:
     """
     # XLA removes this selection. Under vmap, one in each activation moves the mapped
     # axes to the front, which is how `diagnose` tells them from the units.
-    return select(True, x)
+    return jnp.where(True, x, 0)
 
 
 @derivatives(flat, flat)

@@ -13,13 +13,13 @@ from jax.custom_derivatives import SymbolicZero
 Kernel = Callable[..., Array]
 
 
-def _select(mask: Array, tangent: Array) -> Array:
-    return jnp.where(mask, tangent, 0)
-
-
-# The tangent where a mask holds, else 0, even if the tangent is inf or NaN there.
-# Without the checkpoint, the backward pass would keep the zeros as an array.
-select: Kernel = jax.checkpoint(_select, prevent_cse=False)
+def select(mask: Array, tangent: Array) -> Array:
+    """The tangent where a mask holds, else 0, even if it is inf or NaN there."""
+    # Without the checkpoint, the backward pass would keep the zeros as an array. The
+    # map is linear, so it is its own derivative, and only that can be transposed.
+    keep = jax.checkpoint(lambda t: jnp.where(mask, t, 0), prevent_cse=False)
+    selected: Array = jax.jvp(keep, (tangent,), (tangent,))[1]
+    return selected
 
 
 def _apply(partial: Array, tangent: Array) -> Array:

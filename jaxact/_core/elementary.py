@@ -12,7 +12,6 @@ from jax import Array, lax
 
 from jaxact._core import coefficients
 from jaxact._core.derivatives import derivatives
-from jaxact._core.precision import fence
 
 # ln 2 in two parts. The first has few enough bits that n times it is exact.
 _LN2 = {
@@ -61,12 +60,13 @@ def _reduce(x: Array, exact: bool) -> tuple[Array, Array, tuple[float, ...]]:
     # At this size one ULP is 1, so the sum rounds to a whole n and leaves n + bias in
     # the low bits, from where a shift makes it the exponent.
     shifter = 1.5 * 2.0**info.nmant + bias
-    shifted = fence(x * math.log2(math.e) + shifter)
-    bits = lax.bitcast_convert_type(shifted, f"int{info.bits}")
+    bits = lax.bitcast_convert_type(x * math.log2(math.e) + shifter, f"int{info.bits}")
+    # n comes from the bits too: a compiler may fold (a + shifter) - shifter to a.
+    n = (bits - x.dtype.type(shifter).view(bits.dtype)).astype(x.dtype)
     power = lax.bitcast_convert_type(bits << info.nmant, x.dtype)
     # One part can do in float32 only, where ln 2 happens to round very closely.
     for part in _LN2[x.dtype.name] if exact or info.bits == 64 else [math.log(2)]:
-        x = x - (shifted - shifter) * part
+        x = x - n * part
     return power, x, coefficients.EXPM1[x.dtype.name][0]
 
 
@@ -103,6 +103,15 @@ def log1p(x: Array) -> Array:
     """log(1 + x) for x in [0, 1]."""
     (terms,) = coefficients.LOG1P[x.dtype.name]
     return x + x * x * polynomial(terms[1:], x)
+
+
+def log1p_ratio(x: Array) -> Array:
+    """log(1 + x) / x for x in (-1, 0]. XLA's own log1p loses digits there."""
+    (terms,) = coefficients.LOG1P[x.dtype.name]
+    near, far = at_least(x, -0.5), at_most(x, -0.5)
+    # log(1 + x) = -log(1 + w), with w = -x / (1 + x). Below -0.5, 1 + x is exact.
+    series = polynomial(terms, -near / (1 + near)) / (1 + near)
+    return jnp.where(x < -0.5, jnp.log(1 + far) / far, series)
 
 
 def exp_remainder(x: Array) -> Array:
