@@ -6,40 +6,68 @@ Everything loads on first use, so that `jaxact --help` need not wait for JAX.
 import importlib
 from typing import TYPE_CHECKING
 
-_SUBMODULES = ("linen", "meanfield", "nnx", "plot", "testing")
-_TOOLS = {
-    "activation_stats": "diagnose",
-    "audit": "audit",
-    "describe": "describe",
-    "diagnose": "diagnose",
+__version__ = "0.2.0"
+
+_SUBMODULES = ("arguments", "linen", "meanfield", "nnx", "plot", "testing")
+# Every public name but the activations, by the module that defines it.
+_MODULES = {
+    "_core.activation": ["activation"],
+    "_core.backend": ["portable"],
+    "_core.claims": ["Claims"],
+    "_core.derivatives": ["derivatives"],
+    "_lookup": ["get", "names", "textbook"],
+    "_probe.scan": ["Accuracy", "Worst"],
+    "_verify.audit": ["Audit", "audit"],
+    "_verify.describe": ["describe"],
+    "_verify.description": ["Comparison", "Cost", "Description"],
+    "_diagnose.findings": ["Finding"],
+    "_diagnose.layer": ["LayerReport"],
+    "_diagnose.model": ["diagnose"],
+    "_diagnose.report": ["Diagnosis"],
+    "_diagnose.stats": ["ActivationStats", "activation_stats"],
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
+    from jaxact import arguments as arguments
     from jaxact import linen as linen
     from jaxact import meanfield as meanfield
     from jaxact import nnx as nnx
     from jaxact import plot as plot
     from jaxact import testing as testing
     from jaxact._activations import *  # noqa: F403
-    from jaxact._analysis.audit import audit as audit
-    from jaxact._analysis.describe import describe as describe
-    from jaxact._analysis.diagnose import activation_stats as activation_stats
-    from jaxact._analysis.diagnose import diagnose as diagnose
+    from jaxact._core.activation import activation as activation
+    from jaxact._core.backend import portable as portable
+    from jaxact._core.claims import Claims as Claims
+    from jaxact._core.derivatives import derivatives as derivatives
+    from jaxact._diagnose.findings import Finding as Finding
+    from jaxact._diagnose.layer import LayerReport as LayerReport
+    from jaxact._diagnose.model import diagnose as diagnose
+    from jaxact._diagnose.report import Diagnosis as Diagnosis
+    from jaxact._diagnose.stats import ActivationStats as ActivationStats
+    from jaxact._diagnose.stats import activation_stats as activation_stats
+    from jaxact._lookup import get as get
+    from jaxact._lookup import names as names
+    from jaxact._lookup import textbook as textbook
+    from jaxact._probe.scan import Accuracy as Accuracy
+    from jaxact._probe.scan import Worst as Worst
+    from jaxact._verify.audit import Audit as Audit
+    from jaxact._verify.audit import audit as audit
+    from jaxact._verify.describe import describe as describe
+    from jaxact._verify.description import Comparison as Comparison
+    from jaxact._verify.description import Cost as Cost
+    from jaxact._verify.description import Description as Description
 else:
 
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:
             return importlib.import_module(f"jaxact.{name}")
-        activations = importlib.import_module("jaxact._activations")
+        module = importlib.import_module(f"jaxact.{_HOMES.get(name, '_activations')}")
         if name == "__all__":
-            return sorted([*activations.__all__, *_TOOLS])
-        if name in _TOOLS:
-            module = importlib.import_module(f"jaxact._analysis.{_TOOLS[name]}")
-        elif name in activations.__all__:
-            module = activations
-        else:
+            return sorted([*module.__all__, *_HOMES])
+        if name not in _HOMES and name not in module.__all__:
             raise AttributeError(f"module 'jaxact' has no attribute {name!r}")
         return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
-        return __getattr__("__all__")
+        return [*__getattr__("__all__"), *_SUBMODULES, "__version__"]

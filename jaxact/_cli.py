@@ -177,16 +177,17 @@ def _list(args: argparse.Namespace) -> None:
     """List the activations."""
     from rich.text import Text
 
-    from jaxact._activations import RECORDS
-    from jaxact._analysis._render import table
+    from jaxact._activations import DEFINITIONS, RECORDS
+    from jaxact._render import table
 
-    records = sorted(RECORDS, key=lambda record: record.name)
-    shown = table("name", "kind", "formula")
-    for r in records:
-        names = ", ".join([r.label, *r.aliases])
-        shown.add_row(Text(names), r.kind, Text(r.formula))
-    fields = "name", "params", "aliases", "kind", "formula"
-    _show(args, [{f: getattr(r, f) for f in fields} for r in records], shown)
+    shown, rows = table("name", "kind", "formula"), []
+    for r in sorted(RECORDS, key=lambda record: record.name):
+        aliases = [n for n, d in DEFINITIONS.items() if d.name == r.name != n]
+        formula = r.claims.formula
+        shown.add_row(Text(", ".join([r.label, *aliases])), r.kind, Text(formula))
+        row = {"name": r.name, "params": r.keywords, "aliases": aliases}
+        rows.append(row | {"kind": r.kind, "formula": formula})
+    _show(args, rows, shown)
 
 
 def _describe(args: argparse.Namespace) -> None:

@@ -1,5 +1,9 @@
 """Flax Linen layers for the activations that have parameters or draw noise."""
 
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
@@ -13,7 +17,70 @@ from jaxact._core.extras import needs_extra
 with needs_extra(__name__, "flax"):
     from flax import linen as nn
 
-__all__ = ["XIELU", "AlphaDropout", "PReLU", "Swish"]
+__all__ = ["XIELU", "AlphaDropout", "Learnable", "PReLU", "Swish"]
+
+
+def _call(
+    module: Any,
+    fn: _layers.Function,
+    initial_values: Mapping[str, _layers.Init],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Array:
+    """Call `fn` with parameters of a module that has the attributes of `Learnable`."""
+    layer = type(module).__name__
+    shape = _layers.channel_shape(layer, module.num_features)
+    learned = {
+        name: module.param(name, init, shape, module.param_dtype)
+        for name, init in _layers.initializers(layer, fn, initial_values).items()
+    }
+    return _layers.apply(layer, fn, learned, module.axis, args, kwargs)
+
+
+class _Attributes(nn.Module):
+    """Those of `Learnable`, whose own constructor also takes any keyword."""
+
+    fn: _layers.Function
+    num_features: int | None = None
+    axis: int = -1
+    param_dtype: DTypeLike = jnp.float32
+    initial_values: tuple[tuple[str, _layers.Init], ...] = ()
+
+
+class Learnable(_Attributes):
+    """Any activation as a layer that learns its parameters, stored under their names.
+
+    A call takes the activation's other arguments. The output has the input's dtype.
+
+    Args:
+        fn: An activation, its name, or any function that `jaxact.activation` accepts.
+        num_features: The number of channels, for one value each; None for one in all.
+        axis: The axis of the channels.
+        keywords: `param_dtype`, the module's `name`, and a number or an initializer for
+            each parameter to learn. With none of those, every parameter is learned,
+            starting from its default.
+
+    >>> layer = jaxact.linen.Learnable(jaxact.elu, 3, alpha=0.5)
+    >>> print(layer.init(jax.random.key(0), jnp.ones(3))["params"]["alpha"])
+    [0.5 0.5 0.5]
+    """
+
+    def __init__(
+        self,
+        fn: _layers.Function,
+        num_features: int | None = None,
+        axis: int = -1,
+        **keywords: Any,
+    ) -> None:
+        fields = {field.name for field in dataclasses.fields(self)}
+        values = tuple((n, v) for n, v in keywords.items() if n not in fields)
+        options = {n: v for n, v in keywords.items() if n in fields}
+        super().__init__(fn, num_features, axis, **{"initial_values": values} | options)
+
+    @nn.compact
+    def __call__(self, *args: Any, **kwargs: Any) -> Array:
+        return _call(self, self.fn, dict(self.initial_values), *args, **kwargs)
 
 
 class PReLU(nn.Module):
@@ -37,9 +104,7 @@ class PReLU(nn.Module):
     @nn.compact
     def __call__(self, x: ArrayLike) -> Array:
         init = _layers.initializer("PReLU", "alpha_init", self.alpha_init)
-        shape = _layers.channel_shape("PReLU", self.num_features)
-        alpha = self.param("alpha", init, shape, self.param_dtype)
-        return prelu(x, _layers.per_channel("PReLU", alpha, x, self.axis))
+        return _call(self, prelu, {"alpha": init}, x)
 
 
 class Swish(nn.Module):
@@ -56,9 +121,7 @@ class Swish(nn.Module):
     @nn.compact
     def __call__(self, x: ArrayLike) -> Array:
         init = _layers.initializer("Swish", "beta_init", self.beta_init)
-        shape = _layers.channel_shape("Swish", self.num_features)
-        beta = self.param("beta", init, shape, self.param_dtype)
-        return silu(x, _layers.per_channel("Swish", beta, x, self.axis))
+        return _call(self, silu, {"beta": init}, x)
 
 
 class XIELU(nn.Module):

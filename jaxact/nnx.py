@@ -17,7 +17,7 @@ from jaxact._core.extras import needs_extra
 with needs_extra(__name__, "flax"):
     from flax import nnx
 
-__all__ = ["XIELU", "AlphaDropout", "PReLU", "Swish"]
+__all__ = ["XIELU", "AlphaDropout", "Learnable", "PReLU", "Swish"]
 
 Metadata = Mapping[str, Any] | None
 
@@ -33,7 +33,57 @@ def _param(
     return nnx.Param(init(key, shape, dtype), **(metadata or {}))
 
 
-class PReLU(nnx.Module):
+class Learnable(nnx.Module):
+    """Any activation as a layer that learns its parameters, stored under their names.
+
+    A call takes the activation's other arguments. The output has the input's dtype.
+
+    Args:
+        fn: An activation, its name, or any function that `jaxact.activation` accepts.
+        num_features: The number of channels, for one value each; None for one in all.
+        axis: The axis of the channels.
+        param_dtype: The dtype of the parameters.
+        metadata: Metadata for each of them, such as a sharding.
+        rngs: Needed only by a random initializer.
+        initial_values: A number or an initializer for each parameter to learn. With
+            none, every parameter is learned, starting from its default.
+
+    >>> layer = jaxact.nnx.Learnable(jaxact.elu, 3, alpha=0.5)
+    >>> print(layer.alpha[...], layer(jnp.full(3, -jnp.inf)))
+    [0.5 0.5 0.5] [-0.5 -0.5 -0.5]
+    """
+
+    def __init__(
+        self,
+        fn: _layers.Function,
+        num_features: int | None = None,
+        axis: int = -1,
+        *,
+        param_dtype: DTypeLike = jnp.float32,
+        metadata: Metadata = None,
+        rngs: nnx.Rngs | None = None,
+        **initial_values: _layers.Init,
+    ) -> None:
+        layer = type(self).__name__
+        inits = _layers.initializers(layer, fn, initial_values)
+        shape = _layers.channel_shape(layer, num_features)
+        self.fn, self.learned = nnx.static(fn), tuple(inits)
+        self.num_features, self.axis = num_features, axis
+        for name, init in inits.items():
+            if hasattr(self, name):
+                raise ValueError(
+                    f"{layer} cannot store a parameter as `{name}`, which is one of "
+                    "its own attributes. Rename it in the activation."
+                )
+            setattr(self, name, _param(init, shape, param_dtype, metadata, rngs))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Array:
+        values = {name: getattr(self, name)[...] for name in self.learned}
+        layer = type(self).__name__
+        return _layers.apply(layer, self.fn, values, self.axis, args, kwargs)
+
+
+class PReLU(Learnable):
     """`prelu` with a learned slope, stored as `alpha`.
 
     Args:
@@ -47,6 +97,8 @@ class PReLU(nnx.Module):
     He et al. (2015), arXiv:1502.01852.
     """
 
+    alpha: nnx.Param[Array]
+
     def __init__(
         self,
         num_features: int | None = None,
@@ -57,20 +109,25 @@ class PReLU(nnx.Module):
         alpha_metadata: Metadata = None,
         rngs: nnx.Rngs | None = None,
     ) -> None:
-        self.num_features, self.axis = num_features, axis
         init = _layers.initializer("PReLU", "alpha_init", alpha_init)
-        shape = _layers.channel_shape("PReLU", num_features)
-        self.alpha = _param(init, shape, param_dtype, alpha_metadata, rngs)
+        super().__init__(
+            prelu,
+            num_features,
+            axis,
+            param_dtype=param_dtype,
+            metadata=alpha_metadata,
+            rngs=rngs,
+            alpha=init,
+        )
 
-    def __call__(self, x: ArrayLike) -> Array:
-        return prelu(x, _layers.per_channel("PReLU", self.alpha[...], x, self.axis))
 
-
-class Swish(nnx.Module):
+class Swish(Learnable):
     """x · sigmoid(beta · x) with a learned `beta`. The arguments are as for `PReLU`.
 
     Ramachandran et al. (2017), arXiv:1710.05941.
     """
+
+    beta: nnx.Param[Array]
 
     def __init__(
         self,
@@ -82,13 +139,16 @@ class Swish(nnx.Module):
         beta_metadata: Metadata = None,
         rngs: nnx.Rngs | None = None,
     ) -> None:
-        self.num_features, self.axis = num_features, axis
         init = _layers.initializer("Swish", "beta_init", beta_init)
-        shape = _layers.channel_shape("Swish", num_features)
-        self.beta = _param(init, shape, param_dtype, beta_metadata, rngs)
-
-    def __call__(self, x: ArrayLike) -> Array:
-        return silu(x, _layers.per_channel("Swish", self.beta[...], x, self.axis))
+        super().__init__(
+            silu,
+            num_features,
+            axis,
+            param_dtype=param_dtype,
+            metadata=beta_metadata,
+            rngs=rngs,
+            beta=init,
+        )
 
 
 class XIELU(nnx.Module):

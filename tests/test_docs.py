@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import pytest
 
 import jaxact
-from tests import manual
+from tests.tools import manual
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -41,16 +41,14 @@ def run_doctests(tests):
 )
 def test_snippets_run(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    registered, namespace = len(manual.RECORDS), {}
-    try:
-        for code in snippets(text):
-            if code.startswith(">>>"):
-                parser = doctest.DocTestParser()
-                run_doctests([parser.get_doctest(code, namespace, "snippet", None, 0)])
-            else:
-                exec(compile(code, "snippet.py", "exec"), namespace)
-    finally:
-        del manual.RECORDS[registered:]  # One page adds an activation.
+    namespace = {}
+    for code in snippets(text):
+        if code.startswith(">>>"):
+            test = doctest.DocTestParser().get_doctest(code, {}, "snippet", None, 0)
+            test.globs = namespace
+            assert doctest.DocTestRunner().run(test, clear_globs=False).failed == 0
+        else:
+            exec(compile(code, "snippet.py", "exec"), namespace)
 
 
 MODULES = [
@@ -72,7 +70,7 @@ def test_docstring_examples(name):
 
 
 def test_the_tables_match_the_registry():
-    assert manual.updated() == PAGES[manual.PAGE], "run python -m tests.manual"
+    assert manual.updated() == PAGES[manual.PAGE], "run python -m tests.tools.manual"
 
 
 PUBLIC = ["jaxact", "jaxact.meanfield", "jaxact.plot", "jaxact.testing", *FLAX_MODULES]

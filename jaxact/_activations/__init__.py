@@ -1,4 +1,4 @@
-"""The export list. Importing each family fills the registry."""
+"""The list of activations. Lookup, tests, benchmarks and the manual all read it."""
 
 from jaxact._activations.exponential import celu, elu, exponential, selu, xielu
 from jaxact._activations.gated import geglu, glu, reglu, swiglu
@@ -9,7 +9,6 @@ from jaxact._activations.hard import (
     sparse_plus,
     sparse_sigmoid,
 )
-from jaxact._activations.lookup import get, names, textbook
 from jaxact._activations.rectifiers import leaky_relu, prelu, relu, relu6, squared_relu
 from jaxact._activations.self_gated import clipped_gelu, gelu, mish, quick_gelu, silu
 from jaxact._activations.shrinks import hard_shrink, soft_shrink, tanh_shrink, threshold
@@ -24,7 +23,7 @@ from jaxact._activations.softplus import (
 from jaxact._activations.sparse import entmax, sparsemax
 from jaxact._activations.step import identity, step
 from jaxact._activations.stochastic import alpha_dropout, gumbel_softmax, rrelu
-from jaxact._core.registry import RECORDS as RECORDS
+from jaxact._core.definition import Definition
 
 swish = silu
 hard_swish = hard_silu
@@ -38,7 +37,6 @@ __all__ = [
     "exponential",
     "geglu",
     "gelu",
-    "get",
     "glu",
     "gumbel_softmax",
     "hard_shrink",
@@ -52,7 +50,6 @@ __all__ = [
     "log_sigmoid",
     "log_softmax",
     "mish",
-    "names",
     "prelu",
     "quick_gelu",
     "reglu",
@@ -79,7 +76,10 @@ __all__ = [
     "swish",
     "tanh",
     "tanh_shrink",
-    "textbook",
     "threshold",
     "xielu",
 ]
+
+# By every name, aliases included.
+DEFINITIONS: dict[str, Definition] = {n: globals()[n].definition for n in __all__}
+RECORDS = [r for name, d in DEFINITIONS.items() if name == d.name for r in d.records]

@@ -6,20 +6,29 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import (
-    UNDERFLOW,
+from jaxact._core.activation import activation
+from jaxact._core.claims import INF, Claims, rising
+from jaxact._core.derivatives import (
+    derivatives,
+)
+from jaxact._core.roles import (
+    Positive,
+)
+from jaxact._kernels.arithmetic import (
+    Scalar,
     at_least,
     at_most,
-    exp_remainder,
-    expm1,
-    exprel_slope,
-    quick_exp,
+    over,
     times,
 )
-from jaxact._core.inputs import POSITIVE
-from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._kernels.exp import (
+    UNDERFLOW,
+    exp_remainder_minus_1_to_0,
+    expm1_nonpositive,
+    exprel_slope_nonpositive,
+    quick_exp,
+    scaled_tail,
+)
 
 SELU_ALPHA = 1.6732632423543772848170429916717
 SELU_SCALE = 1.0507009873554804934193349852946
@@ -33,12 +42,18 @@ def _exponential(x: Array) -> Array:
     return jnp.exp(jnp.where(last, x - 1, x)) * jnp.where(last, math.e, 1)
 
 
-@register(
-    "e^x",
-    lambda m, x: m.exp(x),
-    Claims(range=(0, INF), slopes=(0, INF), bounds=(3, 1, 2)),
+@activation(
+    claims=rising(
+        0,
+        INF,
+        formula="e^x",
+        textbook=lambda m, x: m.exp(x),
+        slopes=(0, INF),
+        bounds=(3, 1, 2),
+    ),
+    keeps="residuals",
+    on_complex=jnp.exp,
 )
-@activation(native=True)
 def exponential(x: ArrayLike) -> Array:
     """e^x, for outputs that must be positive, such as a Poisson rate.
 
@@ -49,20 +64,27 @@ def exponential(x: ArrayLike) -> Array:
 
 
 @derivatives(
-    lambda x, below, above: jnp.where(x > 0, above, below * quick_exp(at_most(x, 0))),
-    lambda x, below, above: expm1(at_most(x, 0)),
+    lambda x, below, above: jnp.where(
+        x > 0, above, scaled_tail(quick_exp, at_most(x, 0), below)
+    ),
+    lambda x, below, above: expm1_nonpositive(at_most(x, 0)),
     lambda x, below, above: jnp.where(x > 0, x, 0),
 )
 def _elu(x: Array, below: Array, above: Array) -> Array:
-    return jnp.where(x > 0, above * x, below * expm1(at_most(x, 0)))
+    return jnp.where(x > 0, above * x, below * expm1_nonpositive(at_most(x, 0)))
 
 
-@register(
-    "x if x > 0, else alpha · (e^x − 1)",
-    lambda m, x, alpha: m.where(x > 0, x, alpha * (m.exp(x) - 1)),
-    Claims(range=(-1, INF), slopes=(0, 1), joins={0: 1}, bounds=(2, 1, 1)),
+@activation(
+    claims=rising(
+        -1,
+        INF,
+        formula="x if x > 0, else alpha · (e^x − 1)",
+        textbook=lambda m, x, alpha: m.where(x > 0, x, alpha * (m.exp(x) - 1)),
+        slopes=(0, 1),
+        joins={0: 1},
+        bounds=(2, 1, 1),
+    )
 )
-@activation()
 def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     """The exponential linear unit: x where x > 0, else alpha · (e^x − 1).
 
@@ -80,19 +102,23 @@ def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     return _elu(x, alpha, 1.0)
 
 
-@register(
-    "scale · elu(x, alpha)",
-    lambda m, x, alpha, scale: scale * m.where(x > 0, x, alpha * (m.exp(x) - 1)),
-    Claims(
-        range=(SELU_FLOOR, INF),
+@activation(
+    claims=rising(
+        SELU_FLOOR,
+        INF,
+        formula="scale · elu(x, alpha)",
+        textbook=lambda m, x, alpha, scale: (
+            scale * m.where(x > 0, x, alpha * (m.exp(x) - 1))
+        ),
         slopes=(0, SELU_SCALE),
         kinks={0: -SELU_FLOOR},
         bounds=(3, 2, 3),
-    ),
+        zero_centered=True,
+        self_normalizing=True,
+    )
 )
-@activation(scale=POSITIVE)
 def selu(
-    x: ArrayLike, *, alpha: ArrayLike = SELU_ALPHA, scale: ArrayLike = SELU_SCALE
+    x: ArrayLike, *, alpha: ArrayLike = SELU_ALPHA, scale: Positive = SELU_SCALE
 ) -> Array:
     """The self-normalizing unit, scale · elu(x, alpha).
 
@@ -113,22 +139,29 @@ def selu(
 
 
 def _celu_by_alpha(x: Array, alpha: Array) -> Array:
-    u = at_least(at_most(x, 0) / alpha, -UNDERFLOW)
-    return -u * u * exprel_slope(u)
+    u = at_least(over(at_most(x, 0), alpha), -UNDERFLOW)
+    return -u * u * exprel_slope_nonpositive(u)
 
 
-@derivatives(lambda x, alpha: quick_exp(at_most(x, 0) / alpha), _celu_by_alpha)
+@derivatives(lambda x, alpha: quick_exp(over(at_most(x, 0), alpha)), _celu_by_alpha)
 def _celu(x: Array, alpha: Array) -> Array:
-    return jnp.where(x > 0, x, alpha * expm1(at_most(x, 0) / alpha))
+    u = over(at_most(x, 0), alpha)
+    # Near 0 the curve is x to the last bit, and under a large alpha u may underflow.
+    return jnp.where(u > -(2.0**-60), x, alpha * expm1_nonpositive(u))
 
 
-@register(
-    "x if x > 0, else alpha · (e^(x / alpha) − 1)",
-    lambda m, x, alpha: m.where(x > 0, x, alpha * (m.exp(x / alpha) - 1)),
-    Claims(range=(-1, INF), slopes=(0, 1), joins={0: 1}, bounds=(2, 1, 1)),
+@activation(
+    claims=rising(
+        -1,
+        INF,
+        formula="x if x > 0, else alpha · (e^(x / alpha) − 1)",
+        textbook=lambda m, x, alpha: m.where(x > 0, x, alpha * (m.exp(x / alpha) - 1)),
+        slopes=(0, 1),
+        joins={0: 1},
+        bounds=(2, 1, 1),
+    )
 )
-@activation(alpha=POSITIVE)
-def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
+def celu(x: ArrayLike, alpha: Positive = 1.0) -> Array:
     """x where x > 0, else alpha · (e^(x / alpha) − 1). The slope at 0 is always 1.
 
     Args:
@@ -144,16 +177,18 @@ def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
 
 
 def _xielu_slope(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
-    below = alpha_n * expm1(at_most(x, 0))
+    below = alpha_n * expm1_nonpositive(at_most(x, 0))
     return jnp.where(x > 0, times(x, 2 * alpha_p), below) + beta
 
 
-def _xielu_below(x: Array, alpha_n: Array | float, beta: Array | float) -> Array:
+def _xielu_below(x: Array, alpha_n: Scalar, beta: Scalar) -> Array:
     x = at_most(x, 0)
     near = at_least(x, -1)
     # e^x - 1 - x cancels near 0. Far away, the two linear terms would give inf - inf.
-    series = near * (beta + alpha_n * near * exp_remainder(near))
-    return jnp.where(x < -1, alpha_n * expm1(x) + times(x, beta - alpha_n), series)
+    series = near * (beta + alpha_n * near * exp_remainder_minus_1_to_0(near))
+    return jnp.where(
+        x < -1, alpha_n * expm1_nonpositive(x) + times(x, beta - alpha_n), series
+    )
 
 
 @derivatives(
@@ -167,12 +202,12 @@ def _xielu(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
     return jnp.where(x > 0, above, _xielu_below(x, alpha_n, beta))
 
 
-@register(
-    "beta · x + (alpha_p · x² if x > 0, else alpha_n · (e^x − 1 − x))",
-    lambda m, x, alpha_p, alpha_n, beta: (
-        beta * x + m.where(x > 0, alpha_p * x**2, alpha_n * (m.exp(x) - 1 - x))
-    ),
-    Claims(
+@activation(
+    claims=Claims(
+        formula="beta · x + (alpha_p · x² if x > 0, else alpha_n · (e^x − 1 − x))",
+        textbook=lambda m, x, alpha_p, alpha_n, beta: (
+            beta * x + m.where(x > 0, alpha_p * x**2, alpha_n * (m.exp(x) - 1 - x))
+        ),
         range=(-0.5 - 0.3 * math.log(0.375), INF),
         limits=(INF, INF),
         slopes=(0.5 - 0.8, INF),
@@ -180,9 +215,10 @@ def _xielu(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
         joins={0: 0.5},
         bounds=(5, 5, 3),
         value_in_units=True,
-    ),
+        zero_centered=False,
+        self_normalizing=False,
+    )
 )
-@activation()
 def xielu(
     x: ArrayLike,
     alpha_p: ArrayLike = 0.8,

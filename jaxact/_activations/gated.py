@@ -1,22 +1,34 @@
 """Gated linear units: an activation of one array, times another."""
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._activations.rectifiers import rectify
-from jaxact._activations.self_gated import gelu_kernel, silu_kernel, textbook_gelu
-from jaxact._core import logistic
-from jaxact._core.registry import register
-from jaxact._core.wiring import activation
-
-
-@register(
-    "a · sigmoid(b), for the halves a and b of x",
-    kind="gated",
+from jaxact._activations.self_gated import (
+    complex_gelu,
+    gelu_kernel,
+    silu_kernel,
+    textbook_gelu,
 )
-@activation()
-def glu(x: ArrayLike, axis: int = -1) -> Array:
+from jaxact._core.activation import activation
+from jaxact._core.claims import Claims
+from jaxact._core.roles import (
+    Axis,
+    Input,
+)
+from jaxact._kernels import logistic
+
+
+@activation(
+    claims=Claims(
+        formula="a · sigmoid(b), for the halves a and b of x",
+    ),
+    on_complex=jax.nn.glu,
+)
+def glu(x: ArrayLike, axis: Axis = -1) -> Array:
     """The first half of `x` along `axis`, times the sigmoid of the second half.
 
     Args:
@@ -29,7 +41,7 @@ def glu(x: ArrayLike, axis: int = -1) -> Array:
     Dauphin et al. (2017), arXiv:1612.08083.
     """
     x = jnp.asarray(x)
-    if isinstance(axis, tuple | None) or not -x.ndim <= axis < x.ndim:
+    if not isinstance(axis, int | np.integer) or not -x.ndim <= axis < x.ndim:
         raise ValueError(f"glu: axis={axis} must be one axis of shape {x.shape}.")
     if x.shape[axis] % 2:
         raise ValueError(
@@ -40,13 +52,14 @@ def glu(x: ArrayLike, axis: int = -1) -> Array:
     return logistic.sigmoid(gate) * up
 
 
-@register(
-    "silu(gate) · up",
-    lambda m, gate, up: gate / (1 + m.exp(-gate)) * up,
-    kind="gated",
+@activation(
+    claims=Claims(
+        formula="silu(gate) · up",
+        textbook=lambda m, gate, up: gate / (1 + m.exp(-gate)) * up,
+    ),
+    on_complex=lambda gate, up: jax.nn.silu(gate) * up,
 )
-@activation()
-def swiglu(gate: ArrayLike, up: ArrayLike) -> Array:
+def swiglu(gate: ArrayLike, up: Input) -> Array:
     """silu(gate) · up, rounded once.
 
     Args:
@@ -61,13 +74,16 @@ def swiglu(gate: ArrayLike, up: ArrayLike) -> Array:
     return silu_kernel(gate, 1.0) * up
 
 
-@register(
-    "gelu(gate, approximate) · up",
-    lambda m, gate, up, approximate: textbook_gelu(m, gate, approximate) * up,
-    kind="gated",
+@activation(
+    claims=Claims(
+        formula="gelu(gate, approximate) · up",
+        textbook=lambda m, gate, up, approximate: (
+            textbook_gelu(m, gate, approximate) * up
+        ),
+    ),
+    on_complex=lambda gate, up, approximate: complex_gelu(gate, approximate) * up,
 )
-@activation()
-def geglu(gate: ArrayLike, up: ArrayLike, approximate: bool = True) -> Array:
+def geglu(gate: ArrayLike, up: Input, approximate: bool = True) -> Array:
     """gelu(gate, approximate) · up, rounded once.
 
     Args:
@@ -83,13 +99,13 @@ def geglu(gate: ArrayLike, up: ArrayLike, approximate: bool = True) -> Array:
     return gelu_kernel(gate, approximate) * up
 
 
-@register(
-    "relu(gate) · up",
-    lambda m, gate, up: m.where(gate > 0, gate, 0.0) * up,
-    kind="gated",
+@activation(
+    claims=Claims(
+        formula="relu(gate) · up",
+        textbook=lambda m, gate, up: m.where(gate > 0, gate, 0.0) * up,
+    )
 )
-@activation()
-def reglu(gate: ArrayLike, up: ArrayLike) -> Array:
+def reglu(gate: ArrayLike, up: Input) -> Array:
     """relu(gate) · up, rounded once. The slope in `gate` at 0 is 0.
 
     Args:

@@ -1,14 +1,28 @@
 """Piecewise-polynomial stand-ins for the smooth activations."""
 
+import dataclasses
+from typing import Annotated
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import at_least, at_most, clamp
-from jaxact._core.inputs import NUMBER
-from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._core.activation import activation
+from jaxact._core.claims import INF, Claims, rising
+from jaxact._core.derivatives import (
+    derivatives,
+)
+from jaxact._core.roles import (
+    NUMBER,
+    Number,
+)
+from jaxact._kernels.arithmetic import (
+    at_least,
+    at_most,
+    clamp,
+)
+
+_Ceiling = Annotated[ArrayLike, dataclasses.replace(NUMBER, not_below="min_val")]
 
 
 @derivatives(
@@ -20,23 +34,23 @@ def _hard_tanh(x: Array, low: Array, high: Array) -> Array:
     return jnp.where(x > high, high, at_least(x, low))
 
 
-@register(
-    "x, clipped to [min_val, max_val]",
-    lambda m, x, min_val, max_val: m.where(
-        x < min_val, min_val, m.where(x > max_val, max_val, x)
-    ),
-    Claims(
-        range=(-1, 1),
+@activation(
+    claims=rising(
+        -1,
+        1,
+        formula="x, clipped to [min_val, max_val]",
+        textbook=lambda m, x, min_val, max_val: m.where(
+            x < min_val, min_val, m.where(x > max_val, max_val, x)
+        ),
         slopes=(0, 0),
         symmetry="odd",
         kinks={-1: 1, 1: 1},
         bounds=(0, 0, 0),
+        zero_centered=True,
     ),
+    keeps="mask",
 )
-@activation(exact=True, ordered=("min_val", "max_val"), min_val=NUMBER, max_val=NUMBER)
-def hard_tanh(
-    x: ArrayLike, min_val: ArrayLike = -1.0, max_val: ArrayLike = 1.0
-) -> Array:
+def hard_tanh(x: ArrayLike, min_val: Number = -1.0, max_val: _Ceiling = 1.0) -> Array:
     """x, clipped to [min_val, max_val]. The slope at both bounds is 1.
 
     Args:
@@ -55,12 +69,18 @@ def _ramp(x: Array) -> Array:
     return at_most(at_least(x + 3, 0), 6)
 
 
-@register(
-    "(x + 3) / 6, clipped to [0, 1]",
-    lambda m, x: m.where(x <= -3, 0.0, m.where(x >= 3, 1.0, (x + 3) / 6)),
-    Claims(range=(0, 1), slopes=(0, 0), kinks={-3: 0, 3: 0}, bounds=(2, 1, 0)),
+@activation(
+    claims=rising(
+        0,
+        1,
+        formula="(x + 3) / 6, clipped to [0, 1]",
+        textbook=lambda m, x: m.where(x <= -3, 0.0, m.where(x >= 3, 1.0, (x + 3) / 6)),
+        slopes=(0, 0),
+        kinks={-3: 0, 3: 0},
+        bounds=(2, 1, 0),
+    ),
+    keeps="residuals",
 )
-@activation(recompute=False)
 def hard_sigmoid(x: ArrayLike) -> Array:
     """(x + 3) / 6, clipped to [0, 1]. The slope at ±3 is 0.
 
@@ -78,20 +98,22 @@ def _hard_silu(x: Array) -> Array:
     return jnp.where(x >= 3, x, inner * (inner + 3) / 6)
 
 
-@register(
-    "x · hard_sigmoid(x)",
-    lambda m, x: m.where(x <= -3, 0.0, m.where(x >= 3, x, x * (x + 3) / 6)),
-    Claims(
+@activation(
+    claims=Claims(
+        formula="x · hard_sigmoid(x)",
+        textbook=lambda m, x: m.where(
+            x <= -3, 0.0, m.where(x >= 3, x, x * (x + 3) / 6)
+        ),
         range=(-0.375, INF),
         limits=(0, INF),
         slopes=(0, 1),
         monotonic=False,
         kinks={-3: 0, 3: 1},
         bounds=(3, 2, 1),
-    ),
-    aliases=("hard_swish",),
+        zero_centered=False,
+        self_normalizing=False,
+    )
 )
-@activation()
 def hard_silu(x: ArrayLike) -> Array:
     """x · hard_sigmoid(x), also called `hard_swish`. The slope is 0 at −3 and 1 at 3.
 
@@ -113,12 +135,17 @@ def _sparse_sigmoid(x: Array) -> Array:
     return (clamp(x, 1) + 1) / 2
 
 
-@register(
-    "(x + 1) / 2, clipped to [0, 1]",
-    lambda m, x: m.where(x <= -1, 0.0, m.where(x >= 1, 1.0, (x + 1) / 2)),
-    Claims(range=(0, 1), slopes=(0, 0), kinks={-1: 0.25, 1: 0.25}, bounds=(1, 0, 0)),
+@activation(
+    claims=rising(
+        0,
+        1,
+        formula="(x + 1) / 2, clipped to [0, 1]",
+        textbook=lambda m, x: m.where(x <= -1, 0.0, m.where(x >= 1, 1.0, (x + 1) / 2)),
+        slopes=(0, 0),
+        kinks={-1: 0.25, 1: 0.25},
+        bounds=(1, 0, 0),
+    )
 )
-@activation()
 def sparse_sigmoid(x: ArrayLike) -> Array:
     """(x + 1) / 2, clipped to [0, 1]: the slope of `sparse_plus`.
 
@@ -137,12 +164,19 @@ def _sparse_plus(x: Array) -> Array:
     return jnp.where(x >= 1, x, jnp.square(_sparse_sigmoid(x)))
 
 
-@register(
-    "0 up to −1, (x + 1)² / 4 up to 1, then x",
-    lambda m, x: m.where(x <= -1, 0.0, m.where(x >= 1, x, (x + 1) ** 2 / 4)),
-    Claims(range=(0, INF), slopes=(0, 1), joins={-1: 0, 1: 1}, bounds=(3, 1, 0)),
+@activation(
+    claims=rising(
+        0,
+        INF,
+        formula="0 up to −1, (x + 1)² / 4 up to 1, then x",
+        textbook=lambda m, x: m.where(
+            x <= -1, 0.0, m.where(x >= 1, x, (x + 1) ** 2 / 4)
+        ),
+        slopes=(0, 1),
+        joins={-1: 0, 1: 1},
+        bounds=(3, 1, 0),
+    )
 )
-@activation()
 def sparse_plus(x: ArrayLike) -> Array:
     """0 up to −1, (x + 1)² / 4 up to 1, then x: a softplus that reaches exactly 0.
 

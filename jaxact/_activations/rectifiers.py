@@ -4,24 +4,45 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import at_most, times
-from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._core import backend
+from jaxact._core.activation import activation
+from jaxact._core.claims import INF, rising
+from jaxact._core.derivatives import (
+    derivatives,
+)
+from jaxact._core.roles import (
+    IntegerInput,
+)
+from jaxact._kernels.arithmetic import (
+    at_most,
+    times,
+)
+
+# Both keep NaN, and turn -0.0 into 0.0. On a CPU the selection is the faster. A GPU's
+# compiler fuses the maximum into the matrix product or convolution before it.
+_positive_part = backend.either(
+    cpu=lambda x: jnp.where(x <= 0, 0, x), portable=lambda x: jnp.maximum(x, 0)
+)
 
 
 @derivatives(lambda x: x > 0)
 def rectify(x: Array) -> Array:
-    return jnp.where(x <= 0, 0, x)  # This way round, NaN stays and -0.0 becomes 0.0.
+    return _positive_part(x)
 
 
-@register(
-    "max(0, x)",
-    lambda m, x: m.where(x > 0, x, 0.0),
-    Claims(range=(0, INF), slopes=(0, 1), kinks={0: 0}, bounds=(0, 0, 0)),
+@activation(
+    claims=rising(
+        0,
+        INF,
+        formula="max(0, x)",
+        textbook=lambda m, x: m.where(x > 0, x, 0.0),
+        slopes=(0, 1),
+        kinks={0: 0},
+        bounds=(0, 0, 0),
+    ),
+    keeps="mask",
 )
-@activation(exact=True, integers=True)
-def relu(x: ArrayLike) -> Array:
+def relu(x: IntegerInput) -> Array:
     """The rectifier, max(0, x). The slope at 0 is 0, and integers stay integers.
 
     >>> print(jaxact.relu(jnp.array([-1.0, 0.0, 2.0])))
@@ -37,12 +58,18 @@ def _relu6(x: Array) -> Array:
     return at_most(rectify(x), 6)
 
 
-@register(
-    "min(max(0, x), 6)",
-    lambda m, x: m.where(x <= 0, 0.0, m.where(x >= 6, 6.0, x)),
-    Claims(range=(0, 6), slopes=(0, 0), kinks={0: 0, 6: 0}, bounds=(0, 0, 0)),
+@activation(
+    claims=rising(
+        0,
+        6,
+        formula="min(max(0, x), 6)",
+        textbook=lambda m, x: m.where(x <= 0, 0.0, m.where(x >= 6, 6.0, x)),
+        slopes=(0, 0),
+        kinks={0: 0, 6: 0},
+        bounds=(0, 0, 0),
+    ),
+    keeps="mask",
 )
-@activation(exact=True)
 def relu6(x: ArrayLike) -> Array:
     """min(max(0, x), 6). The slope at 0 and at 6 is 0.
 
@@ -59,12 +86,17 @@ def _squared_relu(x: Array) -> Array:
     return jnp.square(rectify(x))
 
 
-@register(
-    "max(0, x)²",
-    lambda m, x: m.where(x > 0, x, 0.0) ** 2,
-    Claims(range=(0, INF), slopes=(0, INF), joins={0: 0}, bounds=(1, 0, 0)),
+@activation(
+    claims=rising(
+        0,
+        INF,
+        formula="max(0, x)²",
+        textbook=lambda m, x: m.where(x > 0, x, 0.0) ** 2,
+        slopes=(0, INF),
+        joins={0: 0},
+        bounds=(1, 0, 0),
+    )
 )
-@activation()
 def squared_relu(x: ArrayLike) -> Array:
     """max(0, x)². The slope and the second derivative at 0 are 0.
 
@@ -84,12 +116,17 @@ def leak(x: Array, slope: Array) -> Array:
     return jnp.where(x < 0, times(x, slope), x)
 
 
-@register(
-    "x if x ≥ 0, else negative_slope · x",
-    lambda m, x, negative_slope: m.where(x >= 0, x, negative_slope * x),
-    Claims(range=(-INF, INF), slopes=(0.01, 1), kinks={0: 1}, bounds=(1, 1, 0)),
+@activation(
+    claims=rising(
+        -INF,
+        INF,
+        formula="x if x ≥ 0, else negative_slope · x",
+        textbook=lambda m, x, negative_slope: m.where(x >= 0, x, negative_slope * x),
+        slopes=(0.01, 1),
+        kinks={0: 1},
+        bounds=(1, 1, 0),
+    )
 )
-@activation()
 def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
     """x where x ≥ 0, else negative_slope · x. The slope at 0 is 1.
 
@@ -106,13 +143,18 @@ def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
     return leak(x, negative_slope)
 
 
-@register(
-    "x if x ≥ 0, else alpha · x",
-    lambda m, x, alpha: m.where(x >= 0, x, alpha * x),
-    Claims(range=(-INF, INF), slopes=(0.25, 1), kinks={0: 1}, bounds=(1, 1, 0)),
-    alpha=0.25,
+@activation(
+    claims=rising(
+        -INF,
+        INF,
+        params={"alpha": 0.25},
+        formula="x if x ≥ 0, else alpha · x",
+        textbook=lambda m, x, alpha: m.where(x >= 0, x, alpha * x),
+        slopes=(0.25, 1),
+        kinks={0: 1},
+        bounds=(1, 1, 0),
+    )
 )
-@activation()
 def prelu(x: ArrayLike, alpha: ArrayLike) -> Array:
     """x where x ≥ 0, else alpha · x, for an alpha that is learned. The slope at 0 is 1.
 

@@ -2,37 +2,45 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core import logistic, normal
-from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import (
-    UNDERFLOW,
+from jaxact._core import backend
+from jaxact._core.activation import activation
+from jaxact._core.claims import INF, Claims
+from jaxact._core.derivatives import (
+    derivatives,
+)
+from jaxact._kernels import logistic, normal
+from jaxact._kernels.arithmetic import (
+    Scalar,
     at_least,
     at_most,
     clamp,
-    exp,
+    is_moderate,
     polynomial,
-    quick_exp,
     times,
 )
-from jaxact._core.precision import fence
-from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._kernels.exp import (
+    UNDERFLOW,
+    exp,
+    quick_exp,
+    scaled_tail,
+)
 
 
-def _claims(
-    minimum: float, bounds: tuple[float, float, float], *, in_units: bool = False
-) -> Claims:
+def _dipping(minimum: float, **others: Any) -> Claims:
+    """The claims of a function that dips from 0 to `minimum`, and then nears x."""
     return Claims(
         range=(minimum, INF),
         limits=(0, INF),
         slopes=(0, 1),
         monotonic=False,
-        bounds=bounds,
-        value_in_units=in_units,
+        zero_centered=False,
+        self_normalizing=False,
+        **others,
     )
 
 
@@ -60,26 +68,30 @@ def _silu_slope(u: Array) -> Array:
     return _logistic_slope(u, u)
 
 
-def _silu_by_beta(x: Array, beta: Array) -> Array:
-    return times(x, times(x, logistic.bell(times(x, beta))))
+def _silu_by_beta(x: Array, beta: Scalar) -> Array:
+    return scaled_tail(logistic.bell, -jnp.abs(times(x, beta)), x, x)
 
 
 @derivatives(lambda x, beta: _silu_slope(times(x, beta)), _silu_by_beta)
-def silu_kernel(x: Array, beta: Array) -> Array:
+def silu_kernel(x: Array, beta: Scalar) -> Array:
     u = times(x, beta)
-    return logistic.gate(jnp.where(u < -UNDERFLOW, 0, x), u)
+    if is_moderate(beta):
+        return logistic.gate(jnp.where(u < -UNDERFLOW, 0, x), u)
+    return scaled_tail(logistic.sigmoid, u, x)
 
 
 _SILU_MINIMUM = -0.2784645427610738
 
 
-@register(
-    "x · sigmoid(beta · x)",
-    lambda m, x, beta: x / (1 + m.exp(-beta * x)),
-    _claims(_SILU_MINIMUM, (3, 4, 5)),
-    aliases=("swish",),
+@activation(
+    claims=_dipping(
+        _SILU_MINIMUM,
+        formula="x · sigmoid(beta · x)",
+        textbook=lambda m, x, beta: x / (1 + m.exp(-beta * x)),
+        bounds=(3, 4, 5),
+    ),
+    on_complex=lambda x, beta: x * jax.nn.sigmoid(beta * x),
 )
-@activation()
 def silu(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
     """x · sigmoid(beta · x), also called `swish`.
 
@@ -98,12 +110,16 @@ def silu(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
     return silu_kernel(x, beta)
 
 
-@register(
-    "x · sigmoid(1.702 x)",
-    lambda m, x: x / (1 + m.exp(-1.702 * x)),
-    _claims(_SILU_MINIMUM / 1.702, (3, 4, 6), in_units=True),
+@activation(
+    claims=_dipping(
+        _SILU_MINIMUM / 1.702,
+        formula="x · sigmoid(1.702 x)",
+        textbook=lambda m, x: x / (1 + m.exp(-1.702 * x)),
+        bounds=(3, 4, 6),
+        value_in_units=True,
+    ),
+    on_complex=lambda x: x * jax.nn.sigmoid(1.702 * x),
 )
-@activation()
 def quick_gelu(x: ArrayLike) -> Array:
     """x · sigmoid(1.702 x), the rough form of `gelu` that CLIP uses.
 
@@ -146,12 +162,15 @@ def _mish(x: Array) -> Array:
     return jnp.where(x > near, x, at_least(near, -UNDERFLOW) * (n / (n + 2)))
 
 
-@register(
-    "x · tanh(softplus(x))",
-    lambda m, x: x * m.tanh(m.log(1 + m.exp(x))),
-    _claims(-0.30884341301725043, (5, 6, 8)),
+@activation(
+    claims=_dipping(
+        -0.30884341301725043,
+        formula="x · tanh(softplus(x))",
+        textbook=lambda m, x: x * m.tanh(m.log(1 + m.exp(x))),
+        bounds=(5, 6, 8),
+    ),
+    on_complex=jax.nn.mish,
 )
-@activation()
 def mish(x: ArrayLike) -> Array:
     """x · tanh(softplus(x)). It dips to −0.309 at x = −1.192, and tends to 0 at −inf.
 
@@ -200,9 +219,11 @@ def _exact_gelu_curvature(x: Array) -> Array:
 
 @derivatives(_exact_gelu_curvature)
 def _exact_gelu_slope(x: Array) -> Array:
-    # The fence keeps XLA from storing the quotient that the value has computed.
-    a = at_most(jnp.abs(fence(x)), normal.REACH)
-    left = quick_exp(-0.5 * a * a) * (0.5 / normal.inverse_tail(a) - normal.PEAK * a)
+    # The barrier keeps XLA from storing the quotient that the value has computed.
+    a = at_most(jnp.abs(backend.barrier(x)), normal.REACH)
+    left = quick_exp(-0.5 * a * a) * (
+        0.5 / normal.inverse_tail_0_to_reach(a) - normal.PEAK * a
+    )
     return jnp.where(x < 0, left, 1 - left)
 
 
@@ -210,12 +231,21 @@ def _exact_gelu_slope(x: Array) -> Array:
 def _exact_gelu(x: Array) -> Array:
     a = at_most(jnp.abs(x), normal.REACH)
     half = -0.5 * a
-    left = quick_exp(half * a) * (half / normal.inverse_tail(a))
+    left = quick_exp(half * a) * (half / normal.inverse_tail_0_to_reach(a))
     return jnp.where(x > 0, x, 0) + left
 
 
 def gelu_kernel(x: ArrayLike, approximate: bool) -> Array:
     return _tanh_gelu(x) if approximate else _exact_gelu(x)
+
+
+def complex_gelu(x: Array, approximate: bool) -> Array:
+    if not approximate:
+        raise TypeError(
+            "The exact gelu takes no complex input, because JAX has no complex error "
+            "function. Pass a real array, or approximate=True for the tanh form."
+        )
+    return x * jax.nn.sigmoid(_cubic(x))
 
 
 def textbook_gelu(m: Any, x: Any, approximate: bool) -> Any:
@@ -227,18 +257,26 @@ def textbook_gelu(m: Any, x: Any, approximate: bool) -> Any:
 _GELU_MINIMUM = -0.16997120747990366
 
 
-@register(
-    "x · Φ(x)",
-    textbook_gelu,
-    _claims(_GELU_MINIMUM, (5, 6, 6), in_units=True),
-    approximate=False,
+@activation(
+    claims=[
+        _dipping(
+            -0.17004075057125406,
+            formula="x · (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2",
+            textbook=textbook_gelu,
+            bounds=(4, 6, 14),
+            value_in_units=True,
+        ),
+        _dipping(
+            _GELU_MINIMUM,
+            params={"approximate": False},
+            formula="x · Φ(x)",
+            textbook=textbook_gelu,
+            bounds=(5, 6, 6),
+            value_in_units=True,
+        ),
+    ],
+    on_complex=complex_gelu,
 )
-@register(
-    "x · (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2",
-    textbook_gelu,
-    _claims(-0.17004075057125406, (4, 6, 14), in_units=True),
-)
-@activation()
 def gelu(x: ArrayLike, approximate: bool = True) -> Array:
     """The Gaussian error linear unit x · Φ(x), or by default its tanh form.
 
@@ -258,10 +296,10 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
     return gelu_kernel(x, approximate)
 
 
-@register(
-    "min(x · Φ(x), 10)",
-    lambda m, x: m.where(x > 10, 10.0, textbook_gelu(m, x, False)),
-    Claims(
+@activation(
+    claims=Claims(
+        formula="min(x · Φ(x), 10)",
+        textbook=lambda m, x: m.where(x > 10, 10.0, textbook_gelu(m, x, False)),
         range=(_GELU_MINIMUM, 10),
         limits=(0, 10),
         slopes=(0, 0),
@@ -269,9 +307,10 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
         kinks={10: 1},
         bounds=(5, 6, 6),
         value_in_units=True,
-    ),
+        zero_centered=False,
+        self_normalizing=False,
+    )
 )
-@activation()
 def clipped_gelu(x: ArrayLike) -> Array:
     """The exact `gelu`, clipped at 10 to ease quantization. The slope at 10 is 1.
 

@@ -4,12 +4,24 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core import coefficients, logistic
-from jaxact._core.derivatives import derivatives, flat
-from jaxact._core.elementary import clamp, expm1, polynomial
-from jaxact._core.inputs import NON_NEGATIVE, NUMBER
-from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._core.activation import activation
+from jaxact._core.claims import INF, rising
+from jaxact._core.derivatives import (
+    derivatives,
+)
+from jaxact._core.roles import (
+    NonNegative,
+    Number,
+)
+from jaxact._kernels import coefficients, logistic
+from jaxact._kernels.arithmetic import (
+    clamp,
+    polynomial,
+    with_sign,
+)
+from jaxact._kernels.exp import (
+    expm1_nonpositive,
+)
 
 
 def _outside(x: Array, threshold: Array) -> Array:
@@ -21,22 +33,23 @@ def _soft_shrink(x: Array, threshold: Array) -> Array:
     return x - clamp(x, threshold)
 
 
-@register(
-    "sign(x) · max(0, |x| − threshold)",
-    lambda m, x, threshold: m.where(
-        x > threshold, x - threshold, m.where(x < -threshold, x + threshold, 0.0)
-    ),
-    Claims(
-        range=(-INF, INF),
+@activation(
+    claims=rising(
+        -INF,
+        INF,
+        formula="sign(x) · max(0, |x| − threshold)",
+        textbook=lambda m, x, threshold: m.where(
+            x > threshold, x - threshold, m.where(x < -threshold, x + threshold, 0.0)
+        ),
         slopes=(1, 1),
         symmetry="odd",
         kinks={-0.5: 0, 0.5: 0},
         bounds=(1, 0, 0),
         value_in_units=True,
-    ),
+        zero_centered=True,
+    )
 )
-@activation(threshold=NON_NEGATIVE)
-def soft_shrink(x: ArrayLike, threshold: ArrayLike = 0.5) -> Array:
+def soft_shrink(x: ArrayLike, threshold: NonNegative = 0.5) -> Array:
     """Move x towards 0 by `threshold`, stopping at 0. The slope at ±threshold is 0.
 
     Args:
@@ -51,24 +64,26 @@ def soft_shrink(x: ArrayLike, threshold: ArrayLike = 0.5) -> Array:
     return _soft_shrink(x, threshold)
 
 
-@derivatives(_outside, flat)
+@derivatives(_outside, None)
 def _hard_shrink(x: Array, threshold: Array) -> Array:
     return jnp.where(jnp.abs(x) <= threshold, 0, x)
 
 
-@register(
-    "x if |x| > threshold, else 0",
-    lambda m, x, threshold: m.where(abs(x) > threshold, x, 0.0),
-    Claims(
-        range=(-INF, INF),
+@activation(
+    claims=rising(
+        -INF,
+        INF,
+        formula="x if |x| > threshold, else 0",
+        textbook=lambda m, x, threshold: m.where(abs(x) > threshold, x, 0.0),
         slopes=(1, 1),
         symmetry="odd",
         jumps={-0.5: 0, 0.5: 0},
         bounds=(0, 0, 0),
+        zero_centered=True,
     ),
+    keeps="mask",
 )
-@activation(exact=True, threshold=NON_NEGATIVE)
-def hard_shrink(x: ArrayLike, threshold: ArrayLike = 0.5) -> Array:
+def hard_shrink(x: ArrayLike, threshold: NonNegative = 0.5) -> Array:
     """x where |x| > threshold, else 0. The slope at ±threshold is 0.
 
     Args:
@@ -86,7 +101,7 @@ def hard_shrink(x: ArrayLike, threshold: ArrayLike = 0.5) -> Array:
 @derivatives(lambda x: 8 * logistic.tanh(x) * logistic.bell(2 * x))
 def _tanh_squared(x: Array) -> Array:
     # Squaring tanh would double its error. In this form the square's error cancels.
-    m = expm1(-2 * jnp.abs(x))
+    m = expm1_nonpositive(-2 * jnp.abs(x))
     return m * m / (m * m + 4 * (1 + m))
 
 
@@ -97,15 +112,22 @@ def _tanh_shrink(x: Array) -> Array:
     # x - tanh(x) cancels. Near 0 it is a series; beyond 1, a sum of two positive terms.
     series = near * near * near * polynomial(terms, near * near)
     far = (size - 1) + 2 * logistic.sigmoid(-2 * size)
-    return jnp.where(size < 1, series, jnp.copysign(far, x))
+    return jnp.where(size < 1, series, with_sign(far, x))
 
 
-@register(
-    "x − tanh(x)",
-    lambda m, x: x - m.tanh(x),
-    Claims(range=(-INF, INF), slopes=(1, 1), symmetry="odd", bounds=(4, 4, 6)),
+@activation(
+    claims=rising(
+        -INF,
+        INF,
+        formula="x − tanh(x)",
+        textbook=lambda m, x: x - m.tanh(x),
+        slopes=(1, 1),
+        symmetry="odd",
+        bounds=(4, 4, 6),
+        zero_centered=True,
+    ),
+    on_complex=lambda x: x - jnp.tanh(x),
 )
-@activation()
 def tanh_shrink(x: ArrayLike) -> Array:
     """x − tanh(x), accurate also near 0, where it is x³ / 3.
 
@@ -115,20 +137,24 @@ def tanh_shrink(x: ArrayLike) -> Array:
     return _tanh_shrink(x)
 
 
-@derivatives(lambda x, t, _: x > t, flat, lambda x, t, _: x <= t)
+@derivatives(lambda x, t, _: x > t, None, lambda x, t, _: x <= t)
 def _threshold(x: Array, threshold: Array, value: Array) -> Array:
     return jnp.where(x <= threshold, value, x)
 
 
-@register(
-    "x if x > threshold, else value",
-    lambda m, x, threshold, value: m.where(x > threshold, x, value),
-    Claims(range=(0, INF), slopes=(0, 1), jumps={1: 0}, bounds=(0, 0, 0)),
-    threshold=1.0,
-    value=0.0,
+@activation(
+    claims=rising(
+        0,
+        INF,
+        params={"threshold": 1.0, "value": 0.0},
+        formula="x if x > threshold, else value",
+        textbook=lambda m, x, threshold, value: m.where(x > threshold, x, value),
+        slopes=(0, 1),
+        jumps={1: 0},
+        bounds=(0, 0, 0),
+    )
 )
-@activation(threshold=NUMBER, value=NUMBER)
-def threshold(x: ArrayLike, threshold: ArrayLike, value: ArrayLike) -> Array:
+def threshold(x: ArrayLike, threshold: Number, value: Number) -> Array:
     """x where x > threshold, else `value`. The slope at the threshold is 0.
 
     Args:

@@ -1,25 +1,47 @@
 """Smooth S-shaped activations, bounded on both sides."""
 
+import math
 from decimal import Decimal
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core import logistic, normal
-from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import clamp, exp, expm1, times
-from jaxact._core.inputs import POSITIVE
-from jaxact._core.registry import Claims, register
-from jaxact._core.wiring import activation
-
-
-@register(
-    "1 / (1 + e^−x)",
-    lambda m, x: 1 / (1 + m.exp(-x)),
-    Claims(range=(0, 1), slopes=(0, 0), bounds=(3, 3, 6)),
+from jaxact._core.activation import activation
+from jaxact._core.claims import rising
+from jaxact._core.derivatives import (
+    derivatives,
 )
-@activation()
+from jaxact._core.roles import (
+    Positive,
+)
+from jaxact._kernels import logistic, normal
+from jaxact._kernels.arithmetic import (
+    Scalar,
+    clamp,
+    over,
+    polynomial,
+    with_sign,
+)
+from jaxact._kernels.exp import (
+    UNDERFLOW,
+    exp,
+    expm1_nonpositive,
+)
+
+
+@activation(
+    claims=rising(
+        0,
+        1,
+        formula="1 / (1 + e^−x)",
+        textbook=lambda m, x: 1 / (1 + m.exp(-x)),
+        slopes=(0, 0),
+        bounds=(3, 3, 6),
+    ),
+    on_complex=jax.nn.sigmoid,
+)
 def sigmoid(x: ArrayLike) -> Array:
     """The logistic function, 1 / (1 + e^−x).
 
@@ -32,12 +54,19 @@ def sigmoid(x: ArrayLike) -> Array:
     return logistic.sigmoid(x)
 
 
-@register(
-    "2 / (1 + e^−2x) − 1",
-    lambda m, x: m.tanh(x),
-    Claims(range=(-1, 1), slopes=(0, 0), symmetry="odd", bounds=(5, 3, 6)),
+@activation(
+    claims=rising(
+        -1,
+        1,
+        formula="2 / (1 + e^−2x) − 1",
+        textbook=lambda m, x: m.tanh(x),
+        slopes=(0, 0),
+        symmetry="odd",
+        bounds=(5, 3, 6),
+        zero_centered=True,
+    ),
+    on_complex=jnp.tanh,
 )
-@activation()
 def tanh(x: ArrayLike) -> Array:
     """The hyperbolic tangent, 2 / (1 + e^−2x) − 1.
 
@@ -50,35 +79,48 @@ def tanh(x: ArrayLike) -> Array:
     return logistic.tanh(x)
 
 
-def _soft_cap_slope(x: Array, cap: Array) -> Array:
-    return 4 * logistic.bell(2 * (x / cap))
+def _soft_cap_slope(x: Array, cap: Scalar) -> Array:
+    return 4 * logistic.bell(2 * over(x, cap))
 
 
-def _soft_cap_by_cap(x: Array, cap: Array) -> Array:
-    return logistic.tanh(x / cap) - times(x / cap, _soft_cap_slope(x, cap))
+# (sinh(v) - v) / v³ in powers of v², enough for float64 up to v = 4.
+_SINH_REMAINDER = tuple(1 / math.factorial(n) for n in range(3, 33, 2))
+
+
+def _soft_cap_by_cap(x: Array, cap: Scalar) -> Array:
+    """tanh(u) - u sech²(u), which with v = 2u is 2 bell(v) (sinh(v) - v)."""
+    v = clamp(2 * over(x, cap), UNDERFLOW)
+    near, bell = clamp(v, 4), logistic.bell(v)
+    series = 2 * bell * near * (near * near * polynomial(_SINH_REMAINDER, near * near))
+    far = 1 - 2 * (logistic.sigmoid(-jnp.abs(v)) + jnp.abs(v) * bell)
+    return jnp.where(jnp.abs(v) < 4, series, with_sign(far, x))
 
 
 @derivatives(_soft_cap_slope, _soft_cap_by_cap)
-def _soft_cap(x: Array, cap: Array) -> Array:
+def _soft_cap(x: Array, cap: Scalar) -> Array:
     # The rational tanh leaves no room for two more roundings; this form does.
-    m = expm1(-jnp.abs(x / (cap / 2)))
-    return jnp.copysign(cap * (m / (m + 2)), x)
+    u = jnp.abs(over(x, cap))
+    m = expm1_nonpositive(-2 * u)
+    # Near 0 the curve is x to the last bit, and under a large cap u may underflow.
+    return jnp.where(u < 2.0**-30, x, with_sign(cap * (-m / (m + 2)), x))
 
 
-@register(
-    "cap · tanh(x / cap)",
-    lambda m, x, cap: cap * m.tanh(x / cap),
-    Claims(
-        range=(-30, 30),
+@activation(
+    claims=rising(
+        -30,
+        30,
+        params={"cap": 30.0},
+        formula="cap · tanh(x / cap)",
+        textbook=lambda m, x, cap: cap * m.tanh(x / cap),
         slopes=(0, 0),
         symmetry="odd",
         bounds=(5, 4, 10),
         value_in_units=True,
+        zero_centered=True,
     ),
-    cap=30.0,
+    on_complex=lambda x, cap: cap * jnp.tanh(x / cap),
 )
-@activation(cap=POSITIVE)
-def soft_cap(x: ArrayLike, cap: ArrayLike) -> Array:
+def soft_cap(x: ArrayLike, cap: Positive) -> Array:
     """A smooth clip to [−cap, cap]: cap · tanh(x / cap), with slope 1 at 0.
 
     Args:
@@ -104,14 +146,19 @@ def _soft_sign(x: Array) -> Array:
     return x / (1 + jnp.abs(x))
 
 
-@register(
-    "x / (1 + |x|)",
-    lambda m, x: x / (1 + abs(x)),
-    Claims(
-        range=(-1, 1), slopes=(0, 0), symmetry="odd", joins={0: 1}, bounds=(2, 4, 7)
-    ),
+@activation(
+    claims=rising(
+        -1,
+        1,
+        formula="x / (1 + |x|)",
+        textbook=lambda m, x: x / (1 + abs(x)),
+        slopes=(0, 0),
+        symmetry="odd",
+        joins={0: 1},
+        bounds=(2, 4, 7),
+        zero_centered=True,
+    )
 )
-@activation()
 def soft_sign(x: ArrayLike) -> Array:
     """x / (1 + |x|), which nears ±1 as slowly as 1 / x.
 
@@ -140,16 +187,21 @@ def _gaussian(x: Array) -> Array:
 @derivatives(lambda x: _AT_ZERO * normal.PEAK / _SIGMA * _gaussian(x))
 def _laplace(x: Array) -> Array:
     z = clamp(x / _SIGMA - _MU / _SIGMA, normal.REACH)
-    tail = _AT_ZERO / 2 * _gaussian(x) / normal.inverse_tail(jnp.abs(z))
+    tail = _AT_ZERO / 2 * _gaussian(x) / normal.inverse_tail_0_to_reach(jnp.abs(z))
     return jnp.where(z < 0, tail, 1 - tail)
 
 
-@register(
-    "Φ((x − 0.707107) / 0.282095)",
-    lambda m, x: (1 + m.erf((x - _MU) / (_SIGMA * m.sqrt(2)))) / 2,
-    Claims(range=(0, 1), slopes=(0, 0), bounds=(5, 6, 9), value_in_units=True),
+@activation(
+    claims=rising(
+        0,
+        1,
+        formula="Φ((x − 0.707107) / 0.282095)",
+        textbook=lambda m, x: (1 + m.erf((x - _MU) / (_SIGMA * m.sqrt(2)))) / 2,
+        slopes=(0, 0),
+        bounds=(5, 6, 9),
+        value_in_units=True,
+    )
 )
-@activation()
 def laplace(x: ArrayLike) -> Array:
     """MEGA's attention function, Φ((x − 0.707107) / 0.282095).
 

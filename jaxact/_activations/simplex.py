@@ -8,11 +8,17 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import select
-from jaxact._core.inputs import Axis, resolve_axes
-from jaxact._core.registry import register
-from jaxact._core.rows import Axes, center, masked, row_sum, share, shift
-from jaxact._core.wiring import activation
+from jaxact._core.activation import activation
+from jaxact._core.claims import Claims
+from jaxact._core.derivatives import (
+    select,
+)
+from jaxact._core.roles import (
+    Axis,
+    Mask,
+)
+from jaxact._core.shapes import resolve_axes
+from jaxact._kernels.rows import Axes, center, masked, row_sum, share, shift
 
 
 def _adds_in_a_tree(e: Array, axes: Axes) -> bool:
@@ -70,13 +76,15 @@ def _softmax(name: str, x: ArrayLike, axis: Axis, where: ArrayLike | None) -> Ar
     return masked(normalize(shift(x, axes, where), axes), where, 0)
 
 
-@register(
-    "e^x / Σ e^x",
-    lambda m, x: m.exp(x) / m.sum(m.exp(x)),
-    kind="simplex",
+@activation(
+    claims=Claims(
+        formula="e^x / Σ e^x",
+        textbook=lambda m, x: m.exp(x) / m.sum(m.exp(x)),
+    ),
+    keeps="residuals",
+    on_complex=jax.nn.softmax,
 )
-@activation(native=True)
-def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
+def softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     """Turn scores into probabilities: e^x / Σ e^x along `axis`.
 
     An entry that is masked or −inf gets probability 0 and gradient 0, and a row with no
@@ -96,13 +104,15 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
     return _softmax("softmax", x, axis, where)
 
 
-@register(
-    "softmax(−x)",
-    lambda m, x: m.exp(-x) / m.sum(m.exp(-x)),
-    kind="simplex",
+@activation(
+    claims=Claims(
+        formula="softmax(−x)",
+        textbook=lambda m, x: m.exp(-x) / m.sum(m.exp(-x)),
+    ),
+    keeps="residuals",
+    on_complex=lambda x, axis, where: jax.nn.softmax(-x, axis, where),
 )
-@activation(native=True)
-def softmin(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
+def softmin(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     """softmax(−x): the smallest entry gets the most. Here +inf is what gets nothing.
 
     Args:
@@ -116,13 +126,15 @@ def softmin(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
     return _softmax("softmin", jnp.negative(x), axis, where)
 
 
-@register(
-    "x − log Σ e^x",
-    lambda m, x: x - m.log(m.sum(m.exp(x))),
-    kind="simplex",
+@activation(
+    claims=Claims(
+        formula="x − log Σ e^x",
+        textbook=lambda m, x: x - m.log(m.sum(m.exp(x))),
+    ),
+    keeps="residuals",
+    on_complex=jax.nn.log_softmax,
 )
-@activation(native=True)
-def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
+def log_softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     """The logarithm of `softmax`, x − log Σ e^x, accurate also where it is near 0.
 
     An entry that is masked or −inf gets −inf and gradient 0, as does all of a row with

@@ -1,37 +1,61 @@
 """Smooth rectifiers that never dip below 0, and the mirror image of one."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core import logistic
-from jaxact._core.derivatives import derivatives
-from jaxact._core.elementary import at_least, at_most, clamp, exp, log1p, times
-from jaxact._core.inputs import NON_NEGATIVE, POSITIVE
-from jaxact._core.precision import fence
-from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._core import backend
+from jaxact._core.activation import activation
+from jaxact._core.claims import INF, rising
+from jaxact._core.derivatives import (
+    derivatives,
+)
+from jaxact._core.roles import (
+    NonNegative,
+    Positive,
+)
+from jaxact._kernels import logistic
+from jaxact._kernels.arithmetic import (
+    Scalar,
+    at_least,
+    at_most,
+    clamp,
+    is_moderate,
+)
+from jaxact._kernels.exp import (
+    exp,
+    scaled_tail,
+)
+from jaxact._kernels.log import log1p_0_to_1
 
 
-def _softplus_by_beta(x: Array, beta: Array) -> Array:
+def _softplus_by_beta(x: Array, beta: Scalar) -> Array:
     # This is even in x, and on the left its two terms have the same sign.
-    u = -jnp.abs(beta * x)
-    return (times(u, logistic.sigmoid(u)) - logistic.softplus(u)) / beta / beta
+    u, width = -jnp.abs(beta * x), 1 / beta
+    first = scaled_tail(logistic.sigmoid, u, jnp.abs(x), width)
+    return -first - scaled_tail(logistic.softplus, u, width, width)
 
 
 @derivatives(lambda x, beta: logistic.sigmoid(beta * x), _softplus_by_beta)
-def _softplus(x: Array, beta: Array) -> Array:
+def _softplus(x: Array, beta: Scalar) -> Array:
     # The linear part stays unscaled, because beta · x may overflow.
-    return jnp.where(x > 0, x, 0) + logistic.softplus(-jnp.abs(beta * x)) / beta
+    bend = scaled_tail(logistic.softplus, -jnp.abs(beta * x), 1 / beta)
+    return jnp.where(x > 0, x, 0) + bend
 
 
-@register(
-    "log(1 + e^(beta · x)) / beta",
-    lambda m, x, beta: m.log(1 + m.exp(beta * x)) / beta,
-    Claims(range=(0, INF), slopes=(0, 1), bounds=(3, 3, 3)),
+@activation(
+    claims=rising(
+        0,
+        INF,
+        formula="log(1 + e^(beta · x)) / beta",
+        textbook=lambda m, x, beta: m.log(1 + m.exp(beta * x)) / beta,
+        slopes=(0, 1),
+        bounds=(3, 3, 3),
+    ),
+    on_complex=lambda x, beta: jax.nn.softplus(beta * x) / beta,
 )
-@activation(beta=POSITIVE)
-def softplus(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
+def softplus(x: ArrayLike, beta: Positive = 1.0) -> Array:
     """log(1 + e^(beta · x)) / beta, whose slope is sigmoid(beta · x).
 
     Args:
@@ -46,12 +70,17 @@ def softplus(x: ArrayLike, beta: ArrayLike = 1.0) -> Array:
     return _softplus(x, beta)
 
 
-@register(
-    "−log(1 + e^−x)",
-    lambda m, x: -m.log(1 + m.exp(-x)),
-    Claims(range=(-INF, 0), slopes=(1, 0), bounds=(3, 3, 3)),
+@activation(
+    claims=rising(
+        -INF,
+        0,
+        formula="−log(1 + e^−x)",
+        textbook=lambda m, x: -m.log(1 + m.exp(-x)),
+        slopes=(1, 0),
+        bounds=(3, 3, 3),
+    ),
+    on_complex=jax.nn.log_sigmoid,
 )
-@activation()
 def log_sigmoid(x: ArrayLike) -> Array:
     """log(sigmoid(x)), which is −softplus(−x). It is accurate in both tails.
 
@@ -74,7 +103,9 @@ def _sqrt_softplus_curvature(x: Array) -> Array:
 
 @derivatives(_sqrt_softplus_curvature)
 def _sqrt_softplus_slope(x: Array) -> Array:
-    root = _sqrt_softplus(fence(x))  # Or XLA would store the value's root for this.
+    root = _sqrt_softplus(
+        backend.barrier(x)
+    )  # Or XLA would store the value's root for this.
     ratio = logistic.sigmoid(x) / at_least(root, 2.0**-60)
     return jnp.where(x < _EXPONENTIAL, root, ratio) / 2
 
@@ -83,15 +114,20 @@ def _sqrt_softplus_slope(x: Array) -> Array:
 def _sqrt_softplus(x: Array) -> Array:
     far = x < _EXPONENTIAL
     e = exp(-jnp.abs(jnp.where(far, x / 2, x)))
-    return jnp.where(far, e, jnp.sqrt(jnp.where(x > 0, x, 0) + log1p(e)))
+    return jnp.where(far, e, jnp.sqrt(jnp.where(x > 0, x, 0) + log1p_0_to_1(e)))
 
 
-@register(
-    "√softplus(x)",
-    lambda m, x: m.sqrt(m.log(1 + m.exp(x))),
-    Claims(range=(0, INF), slopes=(0, 0), bounds=(2, 5, 13)),
+@activation(
+    claims=rising(
+        0,
+        INF,
+        formula="√softplus(x)",
+        textbook=lambda m, x: m.sqrt(m.log(1 + m.exp(x))),
+        slopes=(0, 0),
+        bounds=(2, 5, 13),
+    ),
+    on_complex=lambda x: jnp.sqrt(jax.nn.softplus(x)),
 )
-@activation()
 def sqrt_softplus(x: ArrayLike) -> Array:
     """√softplus(x), a score for routing among experts. It tends to e^(x / 2) at −inf.
 
@@ -101,15 +137,25 @@ def sqrt_softplus(x: ArrayLike) -> Array:
     return _sqrt_softplus(x)
 
 
-def _hypot(x: Array, b: Array) -> Array:
-    """√(x² + b), and never 0. Where x² would overflow or underflow, |x| takes over."""
-    root = jnp.sqrt(jnp.square(clamp(x, 2.0**62)) + b)
-    return at_least(at_least(root, jnp.abs(x)), float(jnp.finfo(x.dtype).tiny))
+def _hypot(x: Array, b: Scalar) -> Array:
+    """√(x² + b), and never 0, also where x² would overflow or underflow."""
+    if is_moderate(b):
+        return at_least(jnp.sqrt(jnp.square(clamp(x, 2.0**62)) + b), jnp.abs(x))
+    info = jnp.finfo(x.dtype)
+    edge = 2.0 ** (info.maxexp * 3 // 8)
+    large = (jnp.abs(x) > edge) | (b > edge**2)
+    small = (jnp.abs(x) < 1 / edge) & (b < edge**-2)
+    # Powers of 2, which bring the larger of |x| and √b to where it can be squared.
+    one = jnp.ones_like(x)
+    scale = jnp.where(large, edge**-1.5, jnp.where(small, edge**1.5, one))
+    undo = jnp.where(large, edge**1.5, jnp.where(small, edge**-1.5, one))
+    root = jnp.sqrt(jnp.square(x * scale) + b * scale * scale) * undo
+    return at_least(root, 4 * float(info.tiny))
 
 
-def _excess(x: Array, b: Array) -> Array:
+def _excess(x: Array, b: Scalar) -> Array:
     """squareplus(x) - max(0, x), as a quotient: the difference would cancel."""
-    return b / 2 / (jnp.abs(x) + _hypot(x, b))
+    return 0.25 * (b / (jnp.abs(x) / 2 + _hypot(x, b) / 2))
 
 
 def _squareplus_curvature(x: Array, b: Array) -> Array:
@@ -119,7 +165,7 @@ def _squareplus_curvature(x: Array, b: Array) -> Array:
 
 @derivatives(_squareplus_curvature, lambda x, b: -x / _hypot(x, b) ** 3 / 4)
 def _squareplus_slope(x: Array, b: Array) -> Array:
-    x = fence(x)  # Or XLA would store the value's root and quotient for this.
+    x = backend.barrier(x)  # Or XLA would store the value's root and quotient for this.
     excess = _excess(x, b)
     # Selecting between the two divisions keeps their divisors apart. A compiler would
     # multiply them, and that can overflow or underflow.
@@ -132,13 +178,18 @@ def _squareplus(x: Array, b: Array) -> Array:
     return jnp.where(x > 0, x, 0) + _excess(x, b)
 
 
-@register(
-    "(x + √(x² + b)) / 2",
-    lambda m, x, b: (x + m.sqrt(x**2 + b)) / 2,
-    Claims(range=(0, INF), slopes=(0, 1), bounds=(4, 5, 8)),
+@activation(
+    claims=rising(
+        0,
+        INF,
+        formula="(x + √(x² + b)) / 2",
+        textbook=lambda m, x, b: (x + m.sqrt(x**2 + b)) / 2,
+        slopes=(0, 1),
+        bounds=(4, 5, 8),
+    ),
+    on_complex=lambda x, b: (x + jnp.sqrt(x * x + b)) / 2,
 )
-@activation(b=NON_NEGATIVE)
-def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
+def squareplus(x: ArrayLike, b: NonNegative = 4) -> Array:
     """(x + √(x² + b)) / 2, an algebraic softplus. It tends to b / (4 |x|) at −inf.
 
     Args:

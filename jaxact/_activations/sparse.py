@@ -2,20 +2,36 @@
 
 import functools
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import select
-from jaxact._core.elementary import at_least, at_most, exp, exprel_slope, log1p_ratio
-from jaxact._core.inputs import Axis, Domain, check_per_row, resolve_axes
-from jaxact._core.registry import register
-from jaxact._core.rows import Axes, center, masked, row_sum, share, shift
-from jaxact._core.wiring import activation
+from jaxact._core.activation import activation
+from jaxact._core.claims import Claims
+from jaxact._core.derivatives import (
+    Tangents,
+    select,
+    with_rule,
+)
+from jaxact._core.roles import (
+    Axis,
+    Domain,
+    Mask,
+)
+from jaxact._core.shapes import check_per_row, resolve_axes
+from jaxact._kernels.arithmetic import (
+    at_least,
+    at_most,
+)
+from jaxact._kernels.exp import (
+    exp,
+    exprel_slope_nonpositive,
+)
+from jaxact._kernels.log import log1p_ratio_minus_1_to_0
+from jaxact._kernels.rows import Axes, center, masked, row_sum, share, shift
 
 
 def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
@@ -58,9 +74,13 @@ def _sparsemax_jvp(
     return p, _tangent(jnp.sign(p), *tangents, axes)
 
 
-@register("max(0, x − τ), with τ such that the row sums to 1", kind="simplex")
-@activation(native=True)
-def sparsemax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
+@activation(
+    claims=Claims(
+        formula="max(0, x − τ), with τ such that the row sums to 1",
+    ),
+    keeps="residuals",
+)
+def sparsemax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     """The nearest probability vector to `x`: max(0, x − τ), with τ set by the sum.
 
     An entry that is 1 or more below its row's maximum gets exactly 0. Masks, infinities
@@ -91,7 +111,7 @@ def _weights(d: Array, a: Array, depth: Array) -> tuple[Array, Array]:
     outside = (a * z <= -1) | (z == -math.inf)
     z = jnp.where(outside, 0, z)
     u = a * z
-    log_w = z * log1p_ratio(u)
+    log_w = z * log1p_ratio_minus_1_to_0(u)
     w = jnp.where(outside, 0, exp(log_w))
     return w, w * u / (1 + u)
 
@@ -120,14 +140,13 @@ def _bracket(d: Array, a: Array, axes: Axes) -> tuple[Array, Array]:
         return jnp.any(high - low > 4 * eps * (1 + high))
 
     zero = jnp.zeros_like(row_sum(d, axes) + a)
-    deepest = math.log(math.prod(d.shape[i] for i in axes) or 1)
+    deepest = jnp.log(at_least(row_sum(jnp.ones_like(d), axes), 1))
     _, _, low, high = lax.while_loop(wide, step, (0, zero, zero, zero + deepest))
     margin = 2 * eps * (1 + high)
     return at_least(low - margin, 0), high + margin
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _entmax(d: Array, a: Array, axes: Axes) -> Array:
+def _entmax_value(d: Array, a: Array, axes: Axes) -> Array:
     # The ends hold a little too much and too little. Mixing them gives the shortfall
     # to the entries that differ: near the support's edge, no depth resolves those.
     over, under = (_weights(d, a, end)[0] * exp(-end) for end in _bracket(d, a, axes))
@@ -137,35 +156,32 @@ def _entmax(d: Array, a: Array, axes: Axes) -> Array:
     return share(p, row_sum(p, axes))
 
 
-def _entmax_jvp(
-    axes: Axes, primals: tuple[Array, Array], tangents: tuple[Any, Any]
-) -> tuple[Array, Array]:
-    (d, a), (tangent, a_tangent) = primals, tangents
-    p = _entmax(d, a, axes)
+def _entmax_rule(args: list[Any], p: Array, tangents: Tangents) -> Array:
+    _, a, axes = args
     log_p = jnp.log(jnp.where(p == 0, 1, p))
-    if isinstance(tangent, SymbolicZero):
-        tangent = jnp.zeros_like(p)
-    if not isinstance(a_tangent, SymbolicZero):
+    tangent = tangents[0][0] if 0 in tangents else jnp.zeros_like(p)
+    if 1 in tangents:
         # On the support, (p^a - 1) / a is d minus a constant. So moving a acts as
         # moving d by the derivative of that in a, which is finite at a = 0.
-        tangent -= log_p * log_p * exprel_slope(a * log_p) * a_tangent
+        tangent -= log_p * log_p * exprel_slope_nonpositive(a * log_p) * tangents[1][0]
     weights = jnp.where(p == 0, 0, jnp.exp((1 - a) * log_p))
-    return p, _tangent(weights, tangent, axes)
+    return _tangent(weights, tangent, axes)
 
 
-_entmax.defjvp(_entmax_jvp, symbolic_zeros=True)
+_Alpha = Annotated[ArrayLike, Domain("from 1 to 8", lambda v: (v >= 1) & (v <= 8))]
 
 
-@register(
-    "max(0, (alpha − 1) x − τ)^(1 / (alpha − 1)), with τ such that the row sums to 1",
-    kind="simplex",
+@activation(
+    claims=Claims(
+        formula="max(0, (alpha − 1) x − τ)^(1 / (alpha − 1)), with τ such that the row sums to 1",
+    ),
+    keeps="residuals",
 )
-@activation(native=True, alpha=Domain("from 1 to 8", lambda v: (v >= 1) & (v <= 8)))
 def entmax(
     x: ArrayLike,
-    alpha: ArrayLike = 1.5,
+    alpha: _Alpha = 1.5,
     axis: Axis = -1,
-    where: ArrayLike | None = None,
+    where: Mask = None,
 ) -> Array:
     """The family from `softmax` (alpha = 1) to `sparsemax` (alpha = 2) and beyond.
 
@@ -187,4 +203,10 @@ def entmax(
     axes = resolve_axes("entmax", axis, jnp.shape(x))
     check_per_row("entmax", "alpha", alpha, axes)
     d = shift(x, axes, where)
-    return masked(_entmax(d, jnp.asarray(alpha - 1, d.dtype), axes), where, 0)
+    # Outside its domain the result is NaN. The clip only keeps the search finite.
+    a = (
+        alpha - 1
+        if isinstance(alpha, float)
+        else at_most(at_least(jnp.subtract(alpha, 1), 0), 7)
+    )
+    return masked(with_rule(_entmax_value, _entmax_rule, [d, a, axes]), where, 0)

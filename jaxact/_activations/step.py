@@ -1,51 +1,61 @@
 """The two ends of the scale: no non-linearity, and no gradient."""
 
-from collections.abc import Callable
-
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import derivatives, flat, straight_through
-from jaxact._core.inputs import NUMBER
-from jaxact._core.registry import INF, Claims, register
-from jaxact._core.wiring import activation
+from jaxact._core.activation import activation
+from jaxact._core.claims import INF, rising
+from jaxact._core.derivatives import derivatives, straight_through
+from jaxact._core.roles import Function, IntegerInput, Number
 
 
-@register(
-    "x",
-    lambda m, x: x,
-    Claims(range=(-INF, INF), slopes=(1, 1), symmetry="odd", bounds=(0, 0, 0)),
+@activation(
+    claims=rising(
+        -INF,
+        INF,
+        formula="x",
+        textbook=lambda m, x: x,
+        slopes=(1, 1),
+        symmetry="odd",
+        bounds=(0, 0, 0),
+        zero_centered=True,
+    ),
+    keeps="mask",
+    on_complex=lambda x: x,
 )
-@activation(exact=True, integers=True)
-def identity(x: ArrayLike) -> Array:
+def identity(x: IntegerInput) -> Array:
     """Return `x` as a JAX array. Integers stay integers.
 
     >>> print(jaxact.identity(jnp.array([-1.0, 2.0])))
     [-1.  2.]
     """
-    # XLA removes this selection. Under vmap, one in each activation moves the mapped
-    # axes to the front, which is how `diagnose` tells them from the units.
-    return jnp.where(True, x, 0)
+    return jnp.asarray(x)
 
 
-@derivatives(flat, flat)
+@derivatives(None, None)
 def _step(x: Array, threshold: Array) -> Array:
     # Only NaN fails both comparisons.
     return jnp.where(x >= threshold, 1, jnp.where(x < threshold, 0, x))
 
 
-@register(
-    "1 if x ≥ threshold, else 0",
-    lambda m, x, threshold: m.where(x >= threshold, 1.0, 0.0),
-    Claims(range=(0, 1), slopes=(0, 0), jumps={0: 0}, bounds=(0, 0, 0)),
+@activation(
+    claims=rising(
+        0,
+        1,
+        formula="1 if x ≥ threshold, else 0",
+        textbook=lambda m, x, threshold: m.where(x >= threshold, 1.0, 0.0),
+        slopes=(0, 0),
+        jumps={0: 0},
+        bounds=(0, 0, 0),
+    ),
+    keeps="mask",
 )
-@activation(exact=True, threshold=NUMBER)
 def step(
     x: ArrayLike,
-    threshold: ArrayLike = 0.0,
+    threshold: Number = 0.0,
     *,
-    surrogate: Callable[[Array], Array] | None = None,
+    surrogate: Function = None,
 ) -> Array:
     """The Heaviside step: 1 where x ≥ threshold, else 0.
 
@@ -54,7 +64,7 @@ def step(
     Args:
         x: The input. NaN stays NaN.
         threshold: Where the value jumps; any number, infinities included.
-        surrogate: A differentiable elementwise function g. The value stays exact and
+        surrogate: An elementwise function g, or its name. The value stays exact and
             the slope becomes g'(x - threshold): `identity` gives the straight-through
             estimator, and `sigmoid` a smooth one. It may close over traced values,
             which receive g's gradient.

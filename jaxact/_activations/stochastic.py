@@ -1,30 +1,53 @@
 """Activations that draw noise. Each takes its PRNG key first."""
 
+import dataclasses
 import math
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._activations.exponential import SELU_FLOOR
 from jaxact._activations.rectifiers import leak
 from jaxact._activations.simplex import normalize
-from jaxact._core.derivatives import straight_through
-from jaxact._core.elementary import UNDERFLOW
-from jaxact._core.inputs import POSITIVE, Axis, Domain, check_per_row, resolve_axes
-from jaxact._core.registry import register
-from jaxact._core.rows import masked, shift
-from jaxact._core.wiring import activation
-
-
-@register(
-    "a · (x if kept, else selu(−∞)) + b, keeping mean 0 and variance 1",
-    kind="random",
-    rate=0.1,
+from jaxact._core.activation import activation
+from jaxact._core.claims import Claims
+from jaxact._core.derivatives import (
+    derivatives,
+    straight_through,
 )
-@activation(recompute=False, rate=Domain("in [0, 1)", lambda v: (v >= 0) & (v < 1)))
-def alpha_dropout(key: Array, x: ArrayLike, rate: ArrayLike) -> Array:
+from jaxact._core.roles import (
+    FINITE,
+    Axis,
+    Domain,
+    Key,
+    Mask,
+    NonNegative,
+)
+from jaxact._core.shapes import check_per_row, resolve_axes
+from jaxact._kernels.arithmetic import (
+    Scalar,
+    over,
+)
+from jaxact._kernels.exp import (
+    UNDERFLOW,
+)
+from jaxact._kernels.rows import masked, shift
+
+_Rate = Annotated[ArrayLike, Domain("in [0, 1)", lambda v: (v >= 0) & (v < 1))]
+_Upper = Annotated[ArrayLike, dataclasses.replace(FINITE, not_below="lower")]
+
+
+@activation(
+    claims=Claims(
+        params={"rate": 0.1},
+        formula="a · (x if kept, else selu(−∞)) + b, keeping mean 0 and variance 1",
+    ),
+    keeps="residuals",
+)
+def alpha_dropout(key: Key, x: ArrayLike, rate: _Rate) -> Array:
     """Dropout for `selu` networks, which keeps mean 0 and variance 1.
 
     A dropped entry is set to selu's lower limit. Then all are scaled and shifted to
@@ -48,10 +71,14 @@ def alpha_dropout(key: Array, x: ArrayLike, rate: ArrayLike) -> Array:
     return scale * (kept - rate * SELU_FLOOR)
 
 
-@register("x if x ≥ 0, else u · x, with u uniform in [lower, upper]", kind="random")
-@activation(recompute=False, ordered=("lower", "upper"))
+@activation(
+    claims=Claims(
+        formula="x if x ≥ 0, else u · x, with u uniform in [lower, upper]",
+    ),
+    keeps="residuals",
+)
 def rrelu(
-    key: Array, x: ArrayLike, lower: ArrayLike = 1 / 8, upper: ArrayLike = 1 / 3
+    key: Key, x: ArrayLike, lower: ArrayLike = 1 / 8, upper: _Upper = 1 / 3
 ) -> Array:
     """`leaky_relu` with a slope drawn for each entry. The slope at 0 is 1.
 
@@ -74,6 +101,17 @@ def rrelu(
     return leak(x, lower + jnp.subtract(upper, lower) * share)
 
 
+def _cooling(d: Array, temperature: Scalar) -> Array:
+    """-d / temperature², in two steps that cannot be merged: the square underflows."""
+    return over(jnp.abs(over(d, temperature)), temperature)
+
+
+@derivatives(lambda d, temperature: 1 / temperature, _cooling)
+def _cooled(d: Array, temperature: Scalar) -> Array:
+    """d / temperature, for d ≤ 0."""
+    return over(d, temperature)
+
+
 def _first_largest(scores: Array, axes: tuple[int, ...]) -> Array:
     """A mask of one largest entry in each row."""
     order = jnp.arange(scores.size).reshape(scores.shape)
@@ -82,16 +120,20 @@ def _first_largest(scores: Array, axes: tuple[int, ...]) -> Array:
     return top & (rank == jnp.min(rank, axes, keepdims=True, initial=scores.size))
 
 
-@register("softmax((logits + Gumbel noise) / temperature)", kind="random")
-@activation(native=True, temperature=POSITIVE)
+@activation(
+    claims=Claims(
+        formula="softmax((logits + Gumbel noise) / temperature)",
+    ),
+    keeps="residuals",
+)
 def gumbel_softmax(
-    key: Array,
+    key: Key,
     logits: ArrayLike,
-    temperature: ArrayLike = 1.0,
+    temperature: NonNegative = 1.0,
     hard: bool = False,
     *,
     axis: Axis = -1,
-    where: ArrayLike | None = None,
+    where: Mask = None,
 ) -> Array:
     """A relaxed sample from softmax(logits): softmax((logits + g) / temperature).
 
@@ -101,8 +143,8 @@ def gumbel_softmax(
     Args:
         key: A PRNG key.
         logits: Unnormalized log-probabilities.
-        temperature: Positive; one value, or one for each row. A low one gives samples
-            that are nearly one-hot.
+        temperature: At least 0; one value, or one for each row. A low one gives samples
+            that are nearly one-hot, and 0 gives that limit.
         hard: Return an exact one-hot sample, with the gradient of the soft one.
         axis: The axis or axes that sum to 1; None for all.
         where: A boolean mask of the entries to include, aligned to the trailing axes.
@@ -119,10 +161,12 @@ def gumbel_softmax(
     d = shift(logits, axes, where)
     d = shift(d + jax.random.gumbel(key, d.shape, d.dtype), axes, None)
     # Hopeless entries skip the division, whose gradient in the temperature overflows.
-    hopeless = d < -UNDERFLOW * lax.stop_gradient(temperature)
-    y = normalize(
-        masked(masked(d, ~hopeless, 0) / temperature, ~hopeless, -math.inf), axes
-    )
+    # At a temperature of 0 only the top entry is left, and any divisor will do.
+    hopeless = (d < -UNDERFLOW * temperature) | (d == -math.inf)
+    if not isinstance(temperature, float):
+        temperature = jnp.where(temperature < jnp.finfo(d.dtype).tiny, 1, temperature)
+    scores = _cooled(masked(d, ~hopeless, 0), temperature)
+    y = normalize(masked(scores, ~hopeless, -math.inf), axes)
     if hard:
         # ceil is 1 for the winner, 0 in an empty row, and keeps NaN.
         y = straight_through(jnp.ceil(y) * _first_largest(d, axes).astype(y.dtype), y)

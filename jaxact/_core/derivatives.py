@@ -1,65 +1,186 @@
-"""Hand-written derivatives, for kernels that automatic differentiation gets wrong."""
+"""Hand-written derivatives, and a backward pass that keeps only the input."""
 
 import functools
+import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
+from jax.typing import ArrayLike
+
+from jaxact._core import backend
+from jaxact._core.naming import name_of
+from jaxact._jaxpr import programs
 
 Kernel = Callable[..., Array]
+Partial = Callable[..., ArrayLike] | None
+# By the position of an argument: its tangent, and whether that may be other than 0.
+Tangents = dict[int, tuple[Array, Array | None]]
 
 
-def select(mask: Array, tangent: Array) -> Array:
+def select(mask: ArrayLike | None, tangent: Array) -> Array:
     """The tangent where a mask holds, else 0, even if it is inf or NaN there."""
-    # Without the checkpoint, the backward pass would keep the zeros as an array. The
-    # map is linear, so it is its own derivative, and only that can be transposed.
-    keep = jax.checkpoint(lambda t: jnp.where(mask, t, 0), prevent_cse=False)
+    if mask is None:
+        return tangent
+    # Without the checkpoint, the backward pass would keep the zeros as an array. Only
+    # a checkpoint's derivative can be transposed, and this map is its own derivative.
+    keep = backend.checkpoint(lambda t: jnp.where(mask, t, 0))
     selected: Array = jax.jvp(keep, (tangent,), (tangent,))[1]
     return selected
 
 
-def _apply(partial: Array, tangent: Array) -> Array:
-    return select(partial, tangent) if partial.dtype == bool else partial * tangent
+@jax.custom_jvp
+def _is_perturbed(x: Array) -> Array:
+    """A constant that says whether `x` is being differentiated.
+
+    A custom rule gets zeros for the tangent of an argument that is not, and those would
+    turn an infinite partial into NaN. Pallas refuses JAX's own cure, symbolic zeros.
+    """
+    return jnp.asarray(False)
 
 
-def derivatives(*partials: Kernel) -> Callable[[Kernel], Kernel]:
-    """Give a kernel one partial derivative for each of its arguments.
+@_is_perturbed.defjvp
+def _is_perturbed_jvp(primals: Any, tangents: Any) -> tuple[Array, np.ndarray]:
+    return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
 
-    A partial takes the kernel's arguments, and is differentiated in turn for higher
-    orders. A boolean one stands for 0 or 1 and selects the tangent, so that an infinite
-    cotangent stops at a plateau instead of becoming NaN.
+
+def with_rule(
+    value: Kernel,
+    rule: Callable[[list[Any], Array, Tangents], Array],
+    args: Sequence[Any],
+) -> Array:
+    """`value(*args)`, whose tangent is `rule(args, result, tangents)`."""
+    traced = {i: a for i, a in enumerate(args) if isinstance(a, jax.core.Tracer)}
+    moving = [i for i, a in traced.items() if jnp.issubdtype(a.dtype, jnp.inexact)]
+    if not moving:
+        return value(*args)
+    constants = [None if i in traced else a for i, a in enumerate(args)]
+
+    def complete(operands: dict[int, Array]) -> list[Any]:
+        return [operands.get(i, constant) for i, constant in enumerate(constants)]
+
+    @jax.custom_jvp
+    @backend.pinned
+    def kernel(operands: dict[int, Array], perturbed: dict[int, Array]) -> Array:
+        return value(*complete(operands))
+
+    def call(operands: dict[int, Array]) -> Array:
+        flags = {i: _is_perturbed(operands[i]) for i in moving if len(moving) > 1}
+        return kernel(operands, flags)
+
+    @kernel.defjvp
+    @backend.pinned
+    def kernel_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        (operands, perturbed), (given, _) = primals, tangents
+        # The scan of JAX 0.10 takes apart what is outside a checkpoint. It would drop
+        # this rule for higher orders, and hoist each constant as a full-size array.
+        y = backend.checkpoint(call)(operands)
+        found = {i: (given[i], perturbed.get(i)) for i in moving}
+        return y, rule(complete(operands), y, found)
+
+    return call(traced)
+
+
+def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
+    """Give an elementwise function hand-written derivatives, in both modes.
+
+    Use it where automatic differentiation of the formula cancels, overflows or picks
+    the wrong slope at a kink. It goes below `activation`, or on a helper.
+
+    Args:
+        partials: One for each of the function's arguments, in order. Each takes all the
+            arguments by position, and is differentiated in turn for higher orders. A
+            boolean result stands for 0 or 1 and selects the tangent, so that an
+            infinite cotangent stops at a plateau. None is a derivative that is 0.
+
+    >>> @jaxact.derivatives(lambda x: jnp.exp(x))
+    ... def expm1(x):
+    ...     return jnp.expm1(x)
+    >>> print(jax.grad(jnp.expm1)(-20.0), f"{jax.grad(expm1)(-20.0):.3e}")
+    0.0 2.061e-09
     """
 
+    def rule(args: list[Any], y: Array, tangents: Tangents) -> Array:
+        terms = [
+            select(perturbed, _apply(partial(*args), tangent, y))
+            for i, (tangent, perturbed) in tangents.items()
+            if (partial := partials[i]) is not None
+        ]
+        total = functools.reduce(operator.add, terms or [jnp.zeros_like(y)])
+        return total if total.shape == y.shape else jnp.broadcast_to(total, y.shape)
+
     def decorate(value: Kernel) -> Kernel:
-        # jit traces each piece once, however many orders reuse it. The checkpoint stops
-        # the scan of JAX 0.10 from hoisting each constant out as a full-size array.
-        kernel = jax.custom_jvp(jax.jit(jax.checkpoint(value, prevent_cse=False)))
-        traced = [jax.jit(partial) for partial in partials]
+        signature = inspect.signature(value)
+        names = list(signature.parameters)
+        usable = all(partial is None or callable(partial) for partial in partials)
+        if len(partials) != len(names) or not usable:
+            raise TypeError(
+                f"{name_of(value)} takes {', '.join(names)}, so `derivatives` needs "
+                f"{len(names)} partials, each a function or None. Got {partials}."
+            )
 
-        def rule(args: tuple[Array, ...], tangents: Any) -> tuple[Array, Array]:
-            terms = [
-                _apply(partial(*args), tangent)
-                for partial, tangent in zip(traced, tangents, strict=True)
-                if not isinstance(tangent, SymbolicZero)
-            ]
-            return kernel(*args), functools.reduce(operator.add, terms)
+        def by_position(*args: Any) -> Array:
+            bound = inspect.BoundArguments(
+                signature, dict(zip(names, args, strict=True))
+            )  # type: ignore[arg-type]
+            return value(*bound.args, **bound.kwargs)
 
-        kernel.defjvp(rule, symbolic_zeros=True)
-        return lambda x, *params: kernel(x, *(jnp.asarray(p, x.dtype) for p in params))
+        @functools.wraps(value)
+        def kernel(*args: Any, **kwargs: Any) -> Array:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            return with_rule(by_position, rule, list(bound.arguments.values()))
+
+        return kernel
 
     return decorate
 
 
-def flat(x: Array, *_: Array) -> Array:
-    """The partial derivative that is 0 everywhere."""
-    return jnp.zeros_like(x, dtype=bool)
+def _apply(partial: ArrayLike, tangent: Array, like: Array) -> Array:
+    tangent = tangent if tangent.dtype == like.dtype else tangent.astype(like.dtype)
+    if jnp.result_type(partial) == np.bool_:
+        return select(partial, tangent)
+    return jnp.asarray(partial, like.dtype) * tangent
 
 
-@derivatives(flat, lambda exact, _: jnp.ones_like(exact))
+@derivatives(None, lambda exact, smooth: 1.0)
 def straight_through(exact: Array, smooth: Array) -> Array:
     """The value of `exact`, with the derivatives of `smooth`."""
     return exact
+
+
+def recomputed(fn: Kernel, *args: Array) -> Array:
+    """`fn(*args)`, which keeps only `args` and what it closes over for the gradient.
+
+    This is `jax.checkpoint`, moved into a derivative rule. So a trace of the value
+    holds no checkpoint, and shows one flat list of operations.
+    """
+    jaxpr = jax.make_jaxpr(fn)(*args)
+
+    def value(*operands: Array) -> Array:
+        y: Array = programs.evaluate(jaxpr, operands, programs.inlining())[0]
+        return y
+
+    def rule(operands: list[Any], y: Array, tangents: Tangents) -> Array:
+        def each_in_turn(moved: dict[int, Array]) -> Array:
+            """A sum whose i-th term depends on the i-th operand alone."""
+            terms = []
+            for i, (_, perturbed) in tangents.items():
+                inputs = [*operands[:i], moved[i], *operands[i + 1 :]]
+                (term,) = programs.evaluate(jaxpr, inputs)
+                terms.append(
+                    term if perturbed is None else jnp.where(perturbed, term, 0)
+                )
+            total: Array = functools.reduce(operator.add, terms)
+            return total
+
+        at = {i: operands[i] for i in tangents}
+        along = {i: tangent for i, (tangent, _) in tangents.items()}
+        found: Array = jax.jvp(backend.checkpoint(each_in_turn), (at,), (along,))[1]
+        return found
+
+    return with_rule(value, rule, [*jaxpr.consts, *args])

@@ -1,46 +1,24 @@
-"""What an activation accepts, and the error for everything else."""
+"""What an argument of each role accepts, and the error for everything else.
 
-import dataclasses
+Each `as_…` takes the function's name, the argument's name and its value. It returns
+what to compile with, and runs before `jit`, while a value may still be concrete.
+"""
+
 import functools
-import math
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
-Axis = int | tuple[int, ...] | None
+import jaxact
+from jaxact._core.roles import Domain, Role
+
 _ARRAYS = (jax.Array, np.ndarray, np.generic)
-
-
-@dataclasses.dataclass(frozen=True)
-class Domain:
-    """The values a parameter may take. `holds` works on numbers and NumPy arrays."""
-
-    description: str
-    holds: Callable[[Any], Any]
-
-    def check(self, function: str, name: str, value: object) -> None:
-        """Raise unless `value` is an array or a number and, if concrete, is inside."""
-        if type(value) is float and self.holds(value):
-            return
-        check_array(function, name, value)
-        known = concrete(value)
-        if known is not None and not (inside := np.asarray(self.holds(known))).all():
-            outlier = np.extract(~inside, known)[0]
-            raise ValueError(
-                f"{function}: `{name}` must be {self.description}, got {outlier}."
-            )
-
-
-NUMBER = Domain("a number, not NaN", lambda v: v == v)
-FINITE = Domain("finite", lambda v: abs(v) < math.inf)
-POSITIVE = Domain("positive and finite", lambda v: (v > 0) & (v < math.inf))
-NON_NEGATIVE = Domain("finite and at least 0", lambda v: (v >= 0) & (v < math.inf))
 
 
 def _describe(value: object) -> str:
@@ -56,48 +34,61 @@ def _is_a(dtype: Any, *kinds: Any) -> bool:
     return any(jnp.issubdtype(dtype, kind) for kind in kinds)
 
 
-def check_array(function: str, name: str, value: object) -> None:
-    """Raise a TypeError unless `value` is a real array or number."""
-    dtype = getattr(value, "dtype", None)
+def as_array(function: str, name: str, value: Any) -> Any:
+    """An array or a Python number, from one of those or from an `nnx.Param`."""
+    if isinstance(value, int | float | complex):
+        return value
+    if not isinstance(value, _ARRAYS) and hasattr(value, "__jax_array__"):
+        value = value.__jax_array__()
     is_array = isinstance(value, _ARRAYS)
-    if is_array and _is_a(dtype, jnp.floating, jnp.integer, np.bool_):
-        return
-    if isinstance(value, int | float):
-        return
-    if isinstance(value, complex) or (is_array and _is_a(dtype, jnp.complexfloating)):
-        repair = "Apply it to the real and imaginary parts separately."
-    elif is_array and _is_a(dtype, jax.dtypes.prng_key):
+    if is_array and _is_a(value.dtype, jnp.number, np.bool_):
+        return value
+    if is_array and _is_a(value.dtype, jax.dtypes.prng_key):
         repair = "Pass the data here; only the random activations take a key, first."
     elif value is None or isinstance(value, str):
         repair = "Pass a number or an array of numbers."
     else:
         repair = f"Convert it with jnp.asarray({name}, dtype=float)."
     raise TypeError(
-        f"{function}: `{name}` must be a real array or number, "
+        f"{function}: `{name}` must be an array or a number, "
         f"got {_describe(value)}. {repair}"
     )
 
 
-def concrete(value: Any) -> Any:
-    """`value` as a number or a float64 NumPy array; None while it is being traced."""
-    if isinstance(value, int | float):
+def as_input(function: str, name: str, value: Any) -> Any:
+    """The same with the host's integers as floats, since JAX would wrap wide ones."""
+    value = as_array(function, name, value)
+    if type(value) is int:
+        return float(value)
+    is_host = isinstance(value, np.ndarray | np.generic)
+    return value.astype(float) if is_host and value.dtype.kind in "iu" else value
+
+
+def _as_integer_input(function: str, name: str, value: Any) -> Any:
+    value = as_array(function, name, value)
+    is_host = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu"
+    if is_host or type(value) is int:
+        held = np.iinfo(jax.dtypes.canonicalize_dtype(getattr(value, "dtype", int)))
+        if np.any((value < held.min) | (value > held.max)):
+            raise ValueError(
+                f"{function}: `{name}` has integers that {held.dtype} cannot hold. "
+                f"Convert them with np.asarray({name}, float), or enable x64."
+            )
+    return value
+
+
+def as_parameter(function: str, name: str, value: Any) -> Any:
+    if type(value) is float:
         return value
-    return None if isinstance(value, jax.core.Tracer) else np.asarray(value, np.float64)
+    value = as_input(function, name, value)
+    if jnp.iscomplexobj(value):
+        raise TypeError(f"{function}: `{name}` must be real, got {_describe(value)}.")
+    return value
 
 
-def check_order(function: str, **bounds: Any) -> None:
-    """Raise if the first of two concrete bounds is above the second."""
-    low, high = map(concrete, bounds.values())
-    if low is not None and high is not None and np.any(low > high):
-        first, second = bounds
-        raise ValueError(
-            f"{function}: `{first}` must not be above `{second}`, got {low} and {high}."
-        )
-
-
-def check_flag(function: str, name: str, value: object) -> None:
+def _as_flag(function: str, name: str, value: Any) -> bool:
     if isinstance(value, (int, np.bool_)) and value in (0, 1):
-        return
+        return bool(value)
     torch = {"tanh": True, "none": False}.get(value) if type(value) is str else None
     repair = "Under jit, make it static." if torch is None else f"Pass {torch} for it."
     raise ValueError(
@@ -105,102 +96,109 @@ def check_flag(function: str, name: str, value: object) -> None:
     )
 
 
-def check_callable(function: str, name: str, value: object) -> None:
-    if value is not None and not callable(value):
-        raise TypeError(
-            f"{function}: `{name}` must be a function, got {_describe(value)}. "
-            "Pass one such as jaxact.sigmoid; jaxact.get looks it up by name."
-        )
+def _as_static(function: str, name: str, value: Any) -> Any:
+    if isinstance(value, Hashable) and not isinstance(value, jax.Array):
+        return value
+    raise ValueError(
+        f"{function}: `{name}` must be a Python int or str (and static under jit), got "
+        f"{_describe(value)}. To pass an array, annotate it as a float."
+    )
 
 
-def check_axis(function: str, name: str, value: object) -> None:
-    axes = () if value is None else value if isinstance(value, tuple) else (value,)
+def as_function(function: str, name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        return jaxact.get(value)
+    if value is None or callable(value):
+        return value
+    raise TypeError(
+        f"{function}: `{name}` must be a function or an activation's name, got "
+        f"{_describe(value)}. Pass one such as jaxact.sigmoid or 'sigmoid'."
+    )
+
+
+def _as_axis(function: str, name: str, value: Any) -> Any:
+    several = isinstance(value, list | tuple | range)
+    axes = tuple(value) if several else () if value is None else (value,)
     if not all(isinstance(a, int | np.integer) and type(a) is not bool for a in axes):
         raise ValueError(
-            f"{function}: `{name}` must be an int, a tuple of ints or None (and static "
-            f"under jit), got {_describe(value)}."
+            f"{function}: `{name}` must be an int, a sequence of ints or None (and "
+            f"static under jit), got {_describe(value)}."
         )
+    return axes if several else value
 
 
-def check_mask(function: str, name: str, value: object) -> None:
+def _as_mask(function: str, name: str, value: Any) -> Any:
     if value is None:
-        return
-    check_array(function, name, value)
+        return None
+    value = as_array(function, name, value)
     if not _is_a(jnp.result_type(value), np.bool_):
         raise TypeError(
             f"{function}: `{name}` must be boolean, got {_describe(value)}. Pass a "
             f"comparison that is True for the entries to keep, such as `{name} != 0`."
         )
+    return value
 
 
-def check_key(function: str, name: str, value: Any) -> None:
-    is_array = isinstance(value, _ARRAYS)
-    if not (is_array and _is_a(value.dtype, jax.dtypes.prng_key, np.uint32)):
-        raise TypeError(
-            f"{function}: the first argument must be a PRNG key, got "
-            f"{_describe(value)}. Call {function}(jax.random.key(0), x, ...)."
-        )
+def _as_key(function: str, name: str, value: Any) -> Any:
+    if isinstance(value, _ARRAYS) and _is_a(value.dtype, jax.dtypes.prng_key, "uint32"):
+        return value
+    raise TypeError(
+        f"{function}: `{name}` must be a PRNG key, got {_describe(value)}. Make one "
+        "with jax.random.key(0), and check the order of the arguments."
+    )
 
 
-def as_float(function: str, x: ArrayLike, name: str = "x") -> Array:
+ACCEPT: dict[Role, Callable[[str, str, Any], Any]] = {
+    Role.INPUT: as_input,
+    Role.INTEGER_INPUT: _as_integer_input,
+    Role.PARAMETER: as_parameter,
+    Role.KEY: _as_key,
+    Role.AXIS: _as_axis,
+    Role.MASK: _as_mask,
+    Role.FUNCTION: as_function,
+    Role.FLAG: _as_flag,
+    Role.STATIC: _as_static,
+}
+
+
+def flushed(value: Any) -> Any:
+    """A NumPy or JAX array with its subnormals as 0, which is how XLA may read them."""
+    xp = value.__array_namespace__()
+    return xp.where(abs(value) < np.finfo(value.dtype).tiny, 0, value)
+
+
+def check_domain(
+    function: str, name: str, value: Any, domain: Domain, dtype: DTypeLike = "float64"
+) -> None:
+    """Raise if a concrete value is outside its domain, as `dtype` holds it."""
+    if isinstance(value, jax.core.Tracer):
+        return
+    find = _outlier_of_number if type(value) is float else _outlier
+    if (outlier := find(value, domain, dtype)) is None:
+        return
+    given, held = outlier
+    why = f", which {np.dtype(dtype)} holds as {held}" if domain.holds(given) else ""
+    raise ValueError(
+        f"{function}: `{name}` must be {domain.description}, got {given}{why}."
+    )
+
+
+def _outlier(value: Any, domain: Domain, dtype: DTypeLike) -> tuple[Any, Any] | None:
+    given = np.asarray(value, np.float64)
+    with np.errstate(all="ignore"):
+        held = flushed(given.astype(dtype))
+    if (inside := np.asarray(domain.holds(held) & domain.holds(given))).all():
+        return None
+    return np.extract(~inside, given)[0], np.extract(~inside, held)[0]
+
+
+_outlier_of_number = functools.lru_cache(maxsize=1024)(_outlier)
+
+
+def as_float(x: ArrayLike) -> Array:
     """`x` as a JAX array; integers and bools become the default float."""
-    check_array(function, name, x)
     x = jnp.asarray(x)
-    if jnp.issubdtype(x.dtype, jnp.floating):
+    if jnp.issubdtype(x.dtype, jnp.inexact):
         return x
     # A Python int becomes what a Python float would: weakly typed.
     return x * 1.0 if x.weak_type else x.astype(float)
-
-
-def align(function: str, name: str, value: Array, shape: tuple[int, ...]) -> Array:
-    """Give `value` the rank of `shape`, aligned to its trailing axes."""
-    padded = (1,) * (len(shape) - value.ndim) + value.shape
-    if len(padded) > len(shape) or any(
-        size != 1 and size != full for size, full in zip(padded, shape, strict=True)
-    ):
-        raise ValueError(
-            f"{function}: `{name}` has shape {value.shape}, which does not broadcast "
-            f"to the input's shape {shape}. It aligns to the trailing axes: add axes "
-            "of length 1 after it to reach an earlier one."
-        )
-    return jnp.expand_dims(value, tuple(range(len(shape) - value.ndim)))
-
-
-def resolve_axes(function: str, axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """`axis` as distinct non-negative axes of `shape`. A scalar is a row of one."""
-    rank = len(shape)
-    if axis is None or (rank == 0 and axis in (0, -1)):
-        return tuple(range(rank))
-    given = axis if isinstance(axis, tuple) else (axis,)
-    axes = {int(a) % rank for a in given if -rank <= a < rank}
-    if len(axes) != len(given):
-        raise ValueError(
-            f"{function}: axis={axis} does not fit an input of shape {shape}. Name "
-            f"each axis once, from {-rank} to {rank - 1}, or pass None for all."
-        )
-    return tuple(sorted(axes))
-
-
-def broadcast(function: str, arrays: list[Array]) -> list[Array]:
-    """Check that the inputs of a gated unit fit each other, and give them one rank."""
-    shapes = [x.shape for x in arrays]
-    try:
-        rank = len(jnp.broadcast_shapes(*shapes))
-    except ValueError:
-        raise ValueError(
-            f"{function}: inputs of shapes {shapes[0]} and {shapes[1]} do not "
-            "broadcast together. Project both to the same width."
-        ) from None
-    return [jnp.expand_dims(x, tuple(range(rank - x.ndim))) for x in arrays]
-
-
-def check_per_row(
-    function: str, name: str, value: ArrayLike, axes: tuple[int, ...]
-) -> None:
-    """Raise unless an aligned parameter has one value for each row."""
-    shape = jnp.shape(value)
-    if shape and any(shape[axis] != 1 for axis in axes):
-        raise ValueError(
-            f"{function}: `{name}` must be the same all along a row, but its shape "
-            f"aligns as {shape}. Give it length 1 on axes {axes}."
-        )

@@ -1,44 +1,45 @@
 """The dtype policy: compute in at least float32, and round once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
-from jaxact._core.derivatives import straight_through
+from jaxact._core import backend
+from jaxact._core.derivatives import Kernel, recomputed, straight_through
 
 
 def working_dtype(dtype: DTypeLike) -> np.dtype:
-    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
+    """The real type that computes with `dtype`."""
+    return np.dtype(np.float64 if dtype in (np.float64, np.complex128) else np.float32)
 
 
 def has_inf(dtype: DTypeLike) -> bool:
     return bool(np.isinf(np.array(np.inf).astype(dtype)))
 
 
-def fence(x: Array) -> Array:
-    """`x` itself, behind an operation that is free but that XLA does not see through.
+def widened(body: Kernel, inputs: Sequence[Array], recompute: bool = True) -> Array:
+    """Run `body` on the inputs in their working dtype, and round its result."""
+    work = working_dtype(jnp.result_type(*inputs))
 
-    XLA merges constants across other operations, which changes the rounding. On the CPU
-    it also hands the arithmetic next to a sum to a library that runs it unfused.
-    """
-    info = np.finfo(x.dtype)
-    return lax.reduce_precision(x, info.nexp, info.nmant)
+    def wide(*inputs: Array) -> Array:
+        y = body(*(backend.barrier(backend.cast(x, work)) for x in inputs))
+        return backend.barrier(y.astype(work))
+
+    return round_like(recomputed(wide, *inputs) if recompute else wide(*inputs), inputs)
 
 
-def round_like(
-    y: Array, inputs: Sequence[Array], cast: Callable[..., Array] = jnp.astype
-) -> Array:
+def round_like(y: Array, inputs: Sequence[Array]) -> Array:
     """Round `y` to the dtype of `inputs`, weakly typed if they all are."""
     dtype = jnp.result_type(*inputs)
     if y.dtype != dtype and not has_inf(dtype):
         # A type without inf would turn an overflow into NaN.
         largest = float(jnp.finfo(dtype).max)
         y = straight_through(jnp.clip(y, -largest, largest), y)
-    y = cast(y, dtype)
+    y = backend.cast(y, dtype)
     if not all(x.weak_type for x in inputs):
         return y
     # No cast restores a weak type, but an update keeps that of its operand.

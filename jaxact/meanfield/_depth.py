@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxact._probe.curve import Curve, curve
+from jaxact._probe.run import Floats
+from jaxact._probe.target import Target
 from jaxact.meanfield import _checks
 from jaxact.meanfield._gaussian import IntegralOverflow, sample
 from jaxact.meanfield._moments import moments_of
 from jaxact.meanfield._smoothness import require_continuous
-from jaxact.meanfield._target import Curve, Floats, Target, curve
 
 _MAX_DEPTH = 100_000
 _NEARLY_ZERO = 1e-30  # A variance that still sees both sides of a kink at 0.

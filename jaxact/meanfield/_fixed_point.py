@@ -3,10 +3,13 @@
 import dataclasses
 import functools
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jaxact._probe.curve import Curve, curve
+from jaxact._probe.run import Floats
+from jaxact._probe.target import Target
 from jaxact.meanfield import _checks
 from jaxact.meanfield._gaussian import IntegralOverflow, sample
 from jaxact.meanfield._moments import (
@@ -16,12 +19,16 @@ from jaxact.meanfield._moments import (
     moments_jacobian,
     moments_of,
 )
-from jaxact.meanfield._target import Curve, Floats, Target, curve
 
 Verdict = Literal["attracted", "marginal", "collapses", "explodes"]
 
-_COLLAPSED, _EXPLODED = 1e-12, 1e6
-_MAX_STEPS = 1000
+_COLLAPSED = 1e-12  # A variance that has fallen this far counts as 0,
+_EXPLODED = 1e6  # and one that has grown by this factor counts as infinite.
+_SETTLED = 1e-11  # A relative move under this is the integrals' own error.
+_NUDGE = 1e-3  # The relative move off a fixed point that repels.
+_TRUSTED = 0.2  # The relative move over which the map is taken to be linear.
+_MAX_LEAP = 2**40  # layers, which is enough for tanh to collapse
+_MAX_LEAPS = 1000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,54 +96,70 @@ def fixed_point(fn: Target, *, omega: float = 0.0, tau: float = 1.0) -> FixedPoi
     return _follow(curve(fn), omega, tau)
 
 
+class _Layer(NamedTuple):
+    """What one layer does to a signal. Each vector is (mean, var)."""
+
+    drift: Floats  # The next layer's moments, minus this one's.
+    jacobian: Floats
+    size: Floats  # What each moment's move is small or large against.
+
+
+def _layer(f: Curve, point: Floats, omega: float, tau: float) -> _Layer:
+    mean, var = point
+    s = sample(f, mean * omega, var * tau)
+    jacobian = moments_jacobian(s, var * tau) * [omega, tau] + 0.0  # No -0.0 to print.
+    size = np.array([abs(mean) + math.sqrt(var), var])
+    return _Layer(np.array(moments_of(s)) - point, jacobian, size)
+
+
 @functools.lru_cache(maxsize=256)
 def _follow(f: Curve, omega: float, tau: float) -> FixedPoint:
-    settled = max(1e-11, 4 * f.epsilon)
+    """Leap through the layers until the signal explodes, collapses or stands still."""
+    # A function that rounds to a narrow float inside has coarser tolerances.
+    settled, floor = max(_SETTLED, 4 * f.epsilon), max(_COLLAPSED, f.epsilon)
     neutral = math.sqrt(settled) / 3  # How far from 1 a rate must be to count.
-    floor = max(_COLLAPSED, f.epsilon)
     mean, var = gaussian_moments(f, 0.0, tau)
     ceiling = _EXPLODED * max(var + mean**2, 1)
-    point, jacobian, creep = np.array([0.0, 1.0]), np.full((2, 2), np.nan), 0.0
+    point, jacobian = np.array([0.0, 1.0]), np.full((2, 2), np.nan)
+    slow_trend = 0.0  # The last move of the variance, if it took very many layers.
 
     def result(mean: float, var: float, verdict: Verdict) -> FixedPoint:
         jacobian.flags.writeable = False  # Every caller shares the cached result.
         return FixedPoint(float(mean), float(var), jacobian, verdict)
 
-    for _ in range(_MAX_STEPS):
+    for _ in range(_MAX_LEAPS):
         mean, var = point
         if var + mean**2 > ceiling:
             return result(math.nan, math.inf, "explodes")
         try:
-            s = sample(f, mean * omega, var * tau)
+            drift, jacobian, size = layer = _layer(f, point, omega, tau)
         except IntegralOverflow:
             return result(math.nan, math.inf, "explodes")
-        jacobian = moments_jacobian(s, var * tau) * [omega, tau] + 0.0
-        drift = np.array(moments_of(s)) - point
-        scale = np.array([abs(mean) + math.sqrt(var), var])
-        still = abs(drift) <= settled * scale
+        mean_rests, var_rests = abs(drift) <= settled * size
 
-        if var <= floor and (drift[1] < 0 or still[1]):
+        if var <= floor and (drift[1] < 0 or var_rests):
             if abs(drift[0]) <= settled * max(abs(mean), 1):
                 limit = moments_of(sample(f, mean * omega, 0.0)).mean
                 return result(limit, 0.0, "collapses")
             drift[1] = jacobian[1, 0] = 0  # Only the mean is still on its way.
-        elif still.all():
+        elif mean_rests and var_rests:
             rate = abs(np.linalg.eigvals(jacobian)).max()
             if rate < 1 - neutral:
-                point += np.linalg.solve(np.eye(2) - jacobian, drift)
-                return result(point[0], point[1], "attracted")
+                mean, var = point + np.linalg.solve(np.eye(2) - jacobian, drift)
+                return result(mean, var, "attracted")
             if rate > 1 + neutral:
-                point += 1e-3 * scale
-            elif creep:
+                point += _NUDGE * size
+            elif slow_trend:
                 # The drift has not ended, but sunk below rounding, as hard_tanh's does.
-                point[1] = floor if creep < 0 else math.inf
+                point[1] = floor if slow_trend < 0 else math.inf
             else:
                 return result(mean, var, "marginal")
             continue
 
-        step, layers = _leap(jacobian, drift, scale)
-        creep = step[1] if layers > 1 / neutral and abs(step[1]) > 1e-3 * var else 0.0
-        point += step
+        move, layers = _leap(layer)
+        is_slow = layers > 1 / neutral and abs(move[1]) > _NUDGE * var
+        slow_trend = move[1] if is_slow else 0.0
+        point += move
         point[1] = max(point[1], floor)
     raise ValueError(
         f"the moment map of {f.name} did not converge at omega = {omega:g}, tau = "
@@ -144,17 +167,21 @@ def _follow(f: Curve, omega: float, tau: float) -> FixedPoint:
     )
 
 
-def _leap(jacobian: Floats, drift: Floats, scale: Floats) -> tuple[Floats, int]:
+def _leap(layer: _Layer) -> tuple[Floats, int]:
     """Return the move over as many layers as the linearized map can be trusted for.
 
     tanh needs 10¹² layers to collapse, and a root finder may land on a fixed point
     that the signal never visits. n layers move it by (I + J + … + Jⁿ⁻¹) · drift,
     which follows the true path and becomes Newton's step near an attractor.
     """
-    step, power, layers = drift, jacobian, 1
-    while layers < 2**40 and abs(power).max() < 1e100:
-        doubled = step + power @ step
-        if (abs(doubled) > 0.2 * scale).any():
+    move, power, layers = (
+        layer.drift,
+        layer.jacobian,
+        1,
+    )  # `power` is J to the `layers`.
+    while layers < _MAX_LEAP and abs(power).max() < 1e100:  # Its square must be finite.
+        doubled = move + power @ move
+        if (abs(doubled) > _TRUSTED * layer.size).any():
             break
-        step, power, layers = doubled, power @ power, 2 * layers
-    return step, layers
+        move, power, layers = doubled, power @ power, 2 * layers
+    return move, layers

@@ -1,40 +1,25 @@
 """Adaptive quadrature against a Gaussian, for functions with kinks and jumps.
 
-The line is cut into panels, each sampled at Gauss–Lobatto nodes. These include both
-ends, so a jump has nowhere to hide between a panel's last node and its edge, as it
-has in the open rules that SciPy uses. A panel is split until a polynomial fits the
-function on it. Every expectation is then a weighted sum over the same nodes.
+A panel is split until a polynomial fits the function on it. Every expectation is then a
+weighted sum over the same nodes.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
-from numpy.typing import NDArray
 
-from jaxact.meanfield._target import Curve, Floats
-
-Mask = NDArray[np.bool_]
+from jaxact._probe import panels
+from jaxact._probe.curve import Curve
+from jaxact._probe.run import Floats, Mask
 
 _GOAL = 1e-12  # Refine down to this relative error, where rounding allows,
 _PROMISE = 1e-9  # and refuse to answer above this one.
 _MAX_PANELS = 2**18
 _MAX_ROUNDS = 40
 
-_NODES = np.r_[-1.0, legendre.legroots(legendre.legder([0] * 15 + [1])).real, 1.0]
-_WEIGHTS = 1 / (16 * 15 * legendre.legval(_NODES, [0] * 15 + [1]) ** 2)
-# Maps samples to their three highest Legendre coefficients: what a lower degree
-# fails to fit. One coefficient alone vanishes for some positions of a kink.
-MISFIT = np.linalg.inv(legendre.legvander(_NODES, 15))[-3:].T
-
-# The first edges. Those in z cover the density until it underflows. Those in x
-# cover the places where activations have their features, however wide the Gaussian,
-# and close in on 0, so that the commonest kink needs no refinement. None is a round
-# number, where a formula such as sin(x) / x may be undefined.
+# The first edges in z, which cover the density until it underflows. None is round.
 _Z_EDGES = np.arange(-37, 37.5, 0.5) + 0.0137
-X_EDGES = 1.0137 * np.r_[np.arange(0.25, 8, 0.25), 2 ** np.arange(3, 12, 0.25)]
-NEAR_ZERO = 1.0137 * 16.0 ** -np.arange(1, 13)
 
 
 class IntegrationError(ValueError):
@@ -83,7 +68,7 @@ def sample(curve: Curve, mean: float, var: float) -> Sample:
         if std == 0:
             return Sample(np.zeros(1), np.ones(1), values[:, 0, :1])
         density = np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
-        weights = (z[:, -1:] - z[:, :1]) * _WEIGHTS * density
+        weights = (z[:, -1:] - z[:, :1]) * panels.WEIGHTS * density
         share, error, resolvable = _assess(curve, x, z, weights, values)
         split = resolvable & (error > _GOAL / len(z))
         # A few panels are cut finely, to save rounds. The count is odd, so that the
@@ -92,7 +77,7 @@ def sample(curve: Curve, mean: float, var: float) -> Sample:
         crowded = len(z) + pieces * split.sum() > _MAX_PANELS
         if error[split].sum() < _GOAL or crowded or rounds == _MAX_ROUNDS:
             break
-        new = panel_nodes(np.linspace(z[split, 0], z[split, -1], pieces + 1, axis=1))
+        new = panels.nodes(np.linspace(z[split, 0], z[split, -1], pieces + 1, axis=1))
         z = np.concatenate([z[~split], new])
         values = np.concatenate([values[:, ~split], curve(mean + std * new)], axis=1)
 
@@ -126,16 +111,10 @@ def sample_shaped(curve: Curve, scale: float, shift: float) -> Sample | None:
 
 def _first_nodes(mean: float, std: float) -> Floats:
     if std == 0:
-        return np.zeros((1, len(_NODES)))
-    x = np.r_[X_EDGES, min(std, 1) * NEAR_ZERO]
+        return np.zeros((1, len(panels.NODES)))
+    x = np.r_[panels.EDGES, min(std, 1) * panels.NEAR_ZERO]
     z = (np.r_[-x, x] - mean) / std
-    return panel_nodes(np.union1d(_Z_EDGES, z[abs(z) < 36.5]))
-
-
-def panel_nodes(edges: Floats) -> Floats:
-    """Return one row of nodes for each pair of neighbours along the last axis."""
-    low, high = edges[..., :-1].reshape(-1, 1), edges[..., 1:].reshape(-1, 1)
-    return np.asarray(low * (1 - _NODES) / 2 + high * (1 + _NODES) / 2)
+    return panels.nodes(np.union1d(_Z_EDGES, z[abs(z) < 36.5]))
 
 
 def _is_finite(values: Floats) -> Mask:
@@ -170,7 +149,7 @@ def _assess(
     spread = np.sqrt(squares.sum(axis=1, keepdims=True)) + 1e-150
     reach = np.maximum(top - mean, mean - bottom)
 
-    misfit = abs(values @ MISFIT).sum(axis=2)
+    misfit = panels.misfit(values)
     misfit[misfit < noise] = 0
     # The factor in z covers the derivatives in the mean and variance as well.
     mass = weights.sum(axis=1) * (1 + z[:, 0] ** 2)

@@ -14,12 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxact._probe.curve import Curve, curve
+from jaxact._probe.run import Floats
+from jaxact._probe.target import Target, lookup
 from jaxact.meanfield import _checks
 from jaxact.meanfield._gaussian import Sample, sample_shaped
 from jaxact.meanfield._moments import moments_jacobian, moments_of
 from jaxact.meanfield._shaped import Shaped
 from jaxact.meanfield._smoothness import require_continuous
-from jaxact.meanfield._target import Curve, Floats, Target, curve, lookup
 
 _MAX_DEPTH = 100_000
 _LOG_SCALES = np.log(4.0) * np.arange(-6, 3)

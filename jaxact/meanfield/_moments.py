@@ -7,9 +7,11 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
+from jaxact._probe.curve import Curve, curve
+from jaxact._probe.run import Floats
+from jaxact._probe.target import Target
 from jaxact.meanfield import _checks
 from jaxact.meanfield._gaussian import Sample, sample
-from jaxact.meanfield._target import Curve, Floats, Target, curve
 
 
 class Moments(NamedTuple):

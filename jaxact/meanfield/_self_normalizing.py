@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxact._probe.curve import Curve, curve
+from jaxact._probe.run import Floats
+from jaxact._probe.target import Target, lookup
 from jaxact.meanfield import _checks
 from jaxact.meanfield._gaussian import sample, sample_shaped
 from jaxact.meanfield._moments import gaussian_moments, moments_jacobian, moments_of
 from jaxact.meanfield._shaped import Shaped
-from jaxact.meanfield._target import Curve, Floats, Target, curve, lookup
 
 # At 0.95 a sampled gelu network escapes, and softplus cannot reach SELU's 0.78.
 _RATE = 0.9

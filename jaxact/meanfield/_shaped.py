@@ -8,8 +8,9 @@ from typing import Any
 import jax
 from jax.typing import ArrayLike
 
-from jaxact._core.wiring import activation
-from jaxact.meanfield._target import Activation, label
+from jaxact._core.activation import activation
+from jaxact._core.naming import name_of
+from jaxact._probe.target import Target, lookup
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Shaped:
     ``jax.jit``, it takes ``fn`` to be pure: if ``fn`` changes, shape it again.
     """
 
-    fn: Activation
+    fn: Target
     input_scale: float
     input_shift: float
     output_shift: float
@@ -36,13 +37,17 @@ class Shaped:
 
     @property
     def __name__(self) -> str:
-        return f"shaped_{label(self.fn)}"
+        return f"shaped_{name_of(self.fn)}"
 
     @functools.cached_property
     def _kernel(self) -> Callable[..., jax.Array]:
+        fn = lookup(self.fn)
+
         def formula(x: jax.Array) -> jax.Array:
-            y = self.fn(self.input_scale * x + self.input_shift).astype(x.dtype)
+            y = fn(self.input_scale * x + self.input_shift).astype(x.dtype)
             return self.output_scale * (y + self.output_shift)
 
         formula.__name__ = self.__name__
-        return activation()(formula)
+        shaped = activation(formula)
+        vars(shaped)["definition"].has_units = False  # They are those of `fn`.
+        return shaped

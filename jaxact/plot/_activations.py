@@ -9,10 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxact import meanfield
-from jaxact._analysis._subject import float_types, settings, titled
-from jaxact._analysis.breaks import survey
-from jaxact._analysis.scan import CHUNK, Scanner
-from jaxact.meanfield._target import Curve, Target, curve
+from jaxact._probe.breaks import survey
+from jaxact._probe.curve import Curve, curve
+from jaxact._probe.run import float_types, settings
+from jaxact._probe.scan import CHUNK, Scanner
+from jaxact._probe.target import Target, titled
+from jaxact.plot._style import tidy
 
 Span = tuple[float, float]
 _BINS = 256
@@ -26,12 +28,6 @@ def _literal(name: str) -> str:
 def _check(span: Span) -> None:
     if not -math.inf < span[0] < span[1] < math.inf:
         raise ValueError(f"`span` must be two finite numbers, rising, got {span}.")
-
-
-def _tidy(axes: Axes) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="0.92")
-    axes.set_axisbelow(True)
 
 
 def curves(*fns: Target, span: Span = (-4, 4), **named: Target) -> Figure:
@@ -78,7 +74,7 @@ def _draw(axes: Axes, f: Curve, span: Span) -> None:
             style = {"color": "C3", "markersize": 5, "zorder": 4, "label": label}
             axes.plot(places, f(places)[0], marker, **style)  # type: ignore[arg-type]
     axes.set_xlim(span)
-    _tidy(axes)
+    tidy(axes)
 
 
 def errors(
@@ -123,7 +119,7 @@ def errors(
                 )
     for what, axes in panels.items():
         axes.set(title=f"{what} in {kind.name}", xlabel="x", xlim=span, yscale="log")
-        _tidy(axes)
+        tidy(axes)
     panels["value"].set_ylabel(f"worst error, {measure}")
     _legend(panels["value"])
     return figure
@@ -161,6 +157,6 @@ def depth(
     axes.set_title(
         f"weight variance {weight_var:g} / fan-in, bias variance {bias_var:g}"
     )
-    _tidy(axes)
+    tidy(axes)
     _legend(axes)
     return figure

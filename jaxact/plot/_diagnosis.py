@@ -3,8 +3,8 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from jaxact._analysis.diagnose.report import SHARES, Diagnosis
-from jaxact.plot._activations import _tidy
+from jaxact._diagnose.report import SHARES, Diagnosis
+from jaxact.plot._style import tidy
 
 _NAMED = 24  # the most layers whose names fit under the axis
 
@@ -47,5 +47,5 @@ def diagnosis(report: Diagnosis) -> Figure:
         for n in (n for n, layer in enumerate(layers) if layer.non_finite):
             axes.axvspan(n - 0.5, n + 0.5, color="red", alpha=0.15, linewidth=0)
         axes.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
-        _tidy(axes)
+        tidy(axes)
     return figure

@@ -17,10 +17,11 @@ from jaxact.testing._assertions import (
     assert_non_saturating,
     assert_range,
     assert_self_normalizing,
-    assert_simplex,
     assert_zero_centered,
 )
 from jaxact.testing._check import check_activation
+from jaxact.testing._claims import check_claims
+from jaxact.testing._simplex import assert_simplex
 
 __all__ = [
     "assert_accurate",
@@ -31,5 +32,6 @@ __all__ = [
     "assert_simplex",
     "assert_zero_centered",
     "check_activation",
+    "check_claims",
     "strategies",
 ]

@@ -1,34 +1,31 @@
 """Assert that a function has a property that it claims."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxact import meanfield
-from jaxact._analysis import shape, verdicts
-from jaxact._analysis import ulp as ulps
-from jaxact._analysis._subject import (
+from jaxact._core.naming import title
+from jaxact._probe import limits, shape
+from jaxact._probe import ulp as ulps
+from jaxact._probe.curve import curve, resolve
+from jaxact._probe.run import (
     ALL_DTYPES,
     DTypes,
+    Floats,
     batched,
     float_types,
-    needs_x64,
     orders,
     settings,
-    title,
 )
-from jaxact.meanfield._target import Floats, Target, curve, lookup, resolve
-from jaxact.testing import strategies
+from jaxact._probe.target import Target, lookup
+from jaxact._verify import verdicts
 from jaxact.testing._search import (
     EVERYWHERE,
     Domain,
-    explore,
     inputs,
     require,
     search,
@@ -211,8 +208,9 @@ def assert_accurate(
 
     def probe(f: Values, dtype: np.dtype, x: Floats) -> str | None:
         y, want = f(x), true(x)
-        rate = want[-1] if units else np.zeros_like(x)
-        error = batched(_error(dtype), np.float64)(x, y, want[0], rate)[0]
+        rate = want[-1] if units else 0.0
+        error = ulps.measure(x.astype(dtype), y.astype(dtype), want[0], rate)
+        error[ulps.unverified(y, want[0])] = 0
         if not (error > ulp).any():
             return None
         i = simplest(x, error > max(ulp, min(error.max(), 1e300) / 2))
@@ -227,15 +225,6 @@ def assert_accurate(
         if not np.isfinite(true(x[:: 1 + x.size // 4096])[0]).any():
             raise ValueError("The reference gives no finite number in `domain`.")
         search(title(fn), functools.partial(probe, f, dtype), x, dtype, domain)
-
-
-@functools.cache
-def _error(dtype: np.dtype) -> Any:
-    def error(x: Array, actual: Array, true: Array, rate: Array) -> list[Array]:
-        found = ulps.error(actual.astype(dtype), true, change=rate * ulps.ulp(x, dtype))
-        return [jnp.where(ulps.unverified(actual, true), 0, found)]
-
-    return jax.jit(error)
 
 
 def assert_zero_centered(fn: Target, tolerance: float = verdicts.CENTERED) -> None:
@@ -263,7 +252,7 @@ def assert_non_saturating(
         raise ValueError(f"`side` must be one of {list(ruled_out)}, got {side!r}.")
     f = curve(fn, 1)
     with settings():
-        tails = shape.tails(f, 1)
+        tails = limits.tails(f, 1)
     for sides in ruled_out[side]:
         if witness := verdicts.saturation((tails[0].limit, tails[1].limit), sides):
             x = -100.0 if sides == left else 100.0
@@ -287,64 +276,3 @@ def assert_self_normalizing(fn: Target) -> None:
             "is not self-normalizing: expected mean 0 and variance 1 to attract, but "
             f"{witness}; one layer takes them to {mean:z.3f} and {var:.3f}",
         )
-
-
-def assert_simplex(
-    fn: Target, *, dtypes: DTypes = "float32", domain: Domain = EVERYWHERE
-) -> None:
-    """Assert that `fn` maps finite scores to probabilities along the last axis.
-
-    They must be at least 0, and sum to 1 within rounding.
-
-    Args:
-        fn: A softmax-like JAX callable, or a registered name.
-        dtypes: Any of float64, float32, bfloat16 and float16.
-        domain: The least and the greatest score to try.
-    """
-    __tracebackhide__ = True
-    function = lookup(fn)
-    program = jax.jit(lambda x: function(x))
-
-    def probe(dtype: np.dtype, x: Floats) -> str | None:
-        with settings(needs_x64(dtype)):
-            scores = np.clip(x, *ends).astype(dtype)
-            p = np.asarray(program(scores)).astype(np.float64)
-        if p.shape != x.shape:
-            return f"changes the shape: expected {x.shape}, got {p.shape}"
-        # Each entry rounds once, and their sum in at least float32.
-        eps, total = float(jnp.finfo(dtype).eps), p.sum(axis=-1)
-        slack = 4 * eps + (16 + x.shape[-1]) * min(eps, 2.0**-23)
-        if (good := (p >= 0).all(axis=-1) & (abs(total - 1) <= slack)).all():
-            return None
-        i = good.argmin()
-        return (
-            f"leaves the simplex in {dtype.name}: at x = {_row(scores[i], dtype)}, "
-            "expected entries of at least 0 that sum to 1, got "
-            f"{_row(p[i], dtype)}, which sum to {total[i]:.9g}"
-        )
-
-    for dtype in float_types(dtypes, ALL_DTYPES):
-        ends = inputs(dtype, domain, 64)[[0, -1]]
-        for length in 2, 1, 8, 128:
-            require(title(fn), probe(dtype, _scores(length, dtype)))
-        explore(title(fn), functools.partial(probe, dtype), strategies.logits(dtype))
-
-
-def _scores(length: int, dtype: np.dtype) -> Floats:
-    """Rows of ties, ramps, one winner and noise, at every scale, the simplest first."""
-    ramp = np.arange(length) / max(length - 1, 1)
-    noise = np.random.default_rng(0).uniform(-1, 1, (12, length))
-    rows = np.array([ramp, -ramp, ramp**0, -(ramp**0), ramp == 0, *noise])
-    digits = int(math.log10(jnp.finfo(dtype).max))
-    scales = [
-        *10.0 ** np.r_[: min(digits, 38) + 1],
-        1e-3,
-        0,
-        float(jnp.finfo(dtype).max),
-    ]
-    return np.concatenate([*(rows * s for s in scales), *(rows + s for s in scales)])
-
-
-def _row(values: np.ndarray, dtype: np.dtype) -> str:
-    shown = ", ".join(show(float(value), dtype) for value in values[:8])
-    return f"[{shown}{f', ... ({len(values)} in all)' * (len(values) > 8)}]"

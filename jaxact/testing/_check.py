@@ -12,18 +12,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxact._analysis._subject import (
+from jaxact._core.naming import title
+from jaxact._probe.curve import Curve, curve
+from jaxact._probe.rounding import scale
+from jaxact._probe.run import (
     DTYPES,
     DTypes,
+    Floats,
     batched,
     float_types,
     needs_x64,
     orders,
     settings,
-    title,
 )
-from jaxact._analysis.breaks import noise, scale
-from jaxact.meanfield._target import Activation, Curve, Floats, Target, curve, lookup
+from jaxact._probe.secants import wrong_slopes
+from jaxact._probe.target import Activation, Target, lookup
 from jaxact.testing._search import (
     EVERYWHERE,
     Domain,
@@ -149,18 +152,8 @@ def _disagrees(
 
 
 def _wrong_slope(true: Curve, smooth: Curve, x: Floats) -> str | None:
-    """Require the slope to lie among the secants of `smooth` just around each input.
-
-    At a kink or a jump they spread out to cover the slopes of both sides.
-    """
-    step = smooth.epsilon ** (1 / 3)
-    points = x[:, None] + step * np.arange(-2, 3)
-    values, slope = smooth(points)[0], true(x)[1]
-    secants = np.diff(values) / np.diff(points)
-    low, high = secants.min(axis=1), secants.max(axis=1)
-    size = abs(values).max(axis=1) + abs(x) * np.maximum(abs(low), abs(high))
-    margin = high - low + noise(smooth, x, size) / step + noise(true, x, slope, 1)
-    if not (bad := (slope < low - margin) | (slope > high + margin)).any():
+    bad, secants = wrong_slopes(true, smooth, x)
+    if not bad.any():
         return None
     i = simplest(x, bad)
     fault = (
@@ -171,5 +164,5 @@ def _wrong_slope(true: Curve, smooth: Curve, x: Floats) -> str | None:
     hint = ". If that is deliberate, declare a surrogate" if smooth is true else ""
     return (
         f"has {fault}: at x = {show(x[i], np.dtype(np.float32))}, "
-        f"expected {secants[i].mean():.7g}, got {slope[i]:.7g}{hint}"
+        f"expected {secants[i]:.7g}, got {true(x)[1, i]:.7g}{hint}"
     )

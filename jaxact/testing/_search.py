@@ -8,9 +8,8 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from jaxact._analysis._subject import settings
-from jaxact._analysis.ulp import sweep
-from jaxact.meanfield._target import Floats
+from jaxact._probe.run import Floats, settings
+from jaxact._probe.ulp import sweep
 from jaxact.testing import strategies
 
 Domain = tuple[float, float]

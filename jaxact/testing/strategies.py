@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from jax.typing import DTypeLike
 
-from jaxact._analysis._subject import ALL_DTYPES, float_types
-from jaxact._analysis.ulp import negligible
+from jaxact._probe.run import ALL_DTYPES, float_types
+from jaxact._probe.ulp import negligible
 
 __all__ = ["arrays", "floats", "logits"]
 

@@ -11,9 +11,6 @@ import pytest
 from jax import lax
 
 import jaxact
-from jaxact._activations import RECORDS
-from jaxact._analysis.diagnose.calls import plan
-from jaxact._analysis.diagnose.layout import output_axes
 from tests.diagnose.reference import (
     assert_measures,
     assert_relu,
@@ -139,14 +136,12 @@ def test_vmap_over_a_surrogate():
     assert_measures(layer, threshold <= X, inside, ~inside)
 
 
-@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
-def test_no_activation_hides_its_units_from_vmap(dtype):
-    """It rests on a selection in each."""
-    for record in RECORDS:
-        if record.kind in ("elementwise", "gated"):
-            inputs = [jnp.ones((4, 3), dtype)] * len(record.wiring.inputs)
-            (call,) = plan(jax.make_jaxpr(jax.vmap(record, 1))(*inputs)).values()
-            assert output_axes(call, 0) == [1, 0], record.label
+@pytest.mark.parametrize(
+    "fn", [jaxact.relu, jaxact.activation(lambda z: z * (z > 0).astype(z.dtype))]
+)
+def test_no_form_hides_its_units_from_vmap(fn):
+    with jaxact.portable():
+        assert_relu(*jaxact.diagnose(jax.vmap(fn, in_axes=1), X.T).layers, X)
 
 
 def test_equinox_models():

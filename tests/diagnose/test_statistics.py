@@ -205,8 +205,8 @@ def test_activation_stats_uses_a_custom_vjp():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: jaxact.activation_stats("relu", X), TypeError, "must be a function"),
-        (lambda: jaxact.activation_stats(jaxact.relu, [1.0]), TypeError, "real array"),
+        (lambda: jaxact.activation_stats(3, X), TypeError, "name or a callable"),
+        (lambda: jaxact.activation_stats(jaxact.relu, [1.0]), TypeError, "an array or a number"),
         (lambda: jaxact.activation_stats(jaxact.glu, X), ValueError, "elementwise"),
         (lambda: jaxact.activation_stats(jaxact.softmax, X), ValueError, "elementwise"),
         (lambda: jaxact.diagnose(X), TypeError, "must be callable"),

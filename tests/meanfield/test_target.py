@@ -10,7 +10,8 @@ import pytest
 
 import jaxact
 from jaxact import meanfield
-from jaxact.meanfield import _gaussian, _target
+from jaxact._probe.curve import resolve
+from jaxact.meanfield import _gaussian
 
 
 def relu_times(factor):
@@ -33,13 +34,13 @@ def relu_times(factor):
     ],
 )
 def test_what_is_not_elementwise_is_refused_every_time(fn):
-    for call in _target.resolve, meanfield.gain:
+    for call in resolve, meanfield.gain:
         with pytest.raises(ValueError, match="not elementwise"):
             call(fn)
 
 
 def test_names_and_non_callables():
-    assert _target.resolve("LeakyReLU") == jaxact.get("leaky_relu")
+    assert resolve("LeakyReLU") == jaxact.get("leaky_relu")
     with pytest.raises(ValueError, match="gelu"):
         meanfield.gain("gleu")
     with pytest.raises(TypeError, match="name or a callable"):

@@ -1,0 +1,120 @@
+"""The one module that knows about backends. It chooses a form at trace time.
+
+Every form gives right results wherever it is compiled. They differ in speed, and in
+the tools that can read them.
+"""
+
+import contextlib
+import enum
+import functools
+from collections.abc import Callable, Iterator
+from typing import ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxact._jaxpr.primitives import cast_primitive
+from jaxact._jaxpr.state import in_pallas_kernel
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Form(enum.Enum):
+    CPU = "may use bit tricks, barriers and a primitive of its own"
+    PORTABLE = "uses only what Pallas and ONNX export know"
+    KERNEL = "the portable form inside a Pallas kernel, which has no checkpoints"
+
+
+# A part of jit's cache key. While it is None, the platform decides.
+_chosen = jax.make_user_context(None)
+
+
+@contextlib.contextmanager
+def portable() -> Iterator[None]:
+    """Trace activations in the form that a GPU or a TPU gets, on any machine.
+
+    That form uses only plain JAX operations. Choose it to export a model from a CPU,
+    or to compile there for an accelerator. A jitted function is traced again for it.
+
+    >>> with jaxact.portable():
+    ...     print("bitcast" in str(jax.make_jaxpr(jaxact.sigmoid)(1.0)))
+    False
+    """
+    with _chosen(Form.PORTABLE):
+        yield
+
+
+def current() -> Form:
+    """The form for what is being traced."""
+    if in_pallas_kernel():
+        return Form.KERNEL
+    if isinstance(chosen := _chosen.value, Form):
+        return chosen
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    on_cpu = device is None or device.device_kind == "cpu"
+    return Form.CPU if on_cpu and jax.default_backend() == "cpu" else Form.PORTABLE
+
+
+def pinned(fn: Callable[P, T]) -> Callable[P, T]:
+    """`fn` in the current form, however much later JAX traces it, as it does a rule."""
+    form = current()
+
+    @functools.wraps(fn)
+    def in_form(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _chosen(form):
+            return fn(*args, **kwargs)
+
+    return in_form
+
+
+def either(*, cpu: Callable[P, T], portable: Callable[P, T]) -> Callable[P, T]:
+    """One operation, from its two forms."""
+
+    def operation(*args: P.args, **kwargs: P.kwargs) -> T:
+        return (cpu if current() is Form.CPU else portable)(*args, **kwargs)
+
+    return operation
+
+
+def checkpoint(fn: Callable[P, T]) -> Callable[P, T]:
+    """`fn`, recomputed by the backward pass. A kernel has no memory traffic to save."""
+    return fn if current() is Form.KERNEL else jax.checkpoint(fn, prevent_cse=False)
+
+
+def barrier(x: Array) -> Array:
+    """`x` itself, behind an operation that XLA's CPU compiler does not see through.
+
+    It keeps XLA from storing a result that is cheaper to recompute, and from handing
+    the arithmetic next to a sum to a library that runs it unfused. It serves speed
+    only: no result may depend on it, and XLA's GPU compiler deletes it.
+    """
+    if current() is not Form.CPU:
+        return x
+    info = np.finfo(x.dtype)
+    return lax.reduce_precision(x, info.nexp, info.nmant)
+
+
+def _cast_by_bits(x: Array, dtype: np.dtype) -> Array:
+    if dtype == np.float32:
+        return x.astype(dtype)
+    bits = lax.bitcast_convert_type(lax.reduce_precision(x, 8, 7), np.uint32)
+    return lax.bitcast_convert_type((bits >> 16).astype(np.uint16), dtype)
+
+
+_bfloat16_cast = cast_primitive(_cast_by_bits)
+_BFLOAT16_PAIR = {np.dtype(jnp.bfloat16), np.dtype(np.float32)}
+
+
+def cast(x: Array, dtype: DTypeLike) -> Array:
+    """`x.astype(dtype)`, for any pair of types.
+
+    On a CPU, a loop that holds XLA's own conversion to bfloat16 gets vectors of half
+    the width, which costs a curved activation a third of its speed.
+    """
+    if {x.dtype, np.dtype(dtype)} == _BFLOAT16_PAIR and current() is Form.CPU:
+        return _bfloat16_cast(x, np.dtype(dtype))
+    return x.astype(dtype)

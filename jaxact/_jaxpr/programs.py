@@ -1,0 +1,185 @@
+"""Trace, read and evaluate jaxprs, in the same way on every supported release."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.extend import core
+
+from jaxact._jaxpr.state import unmeshed
+
+# Closed or not: JAX 0.12 made the two one class.
+Jaxpr = Any
+Equation = Any
+Rule = Callable[[Equation, list[Any]], Sequence[Any]]
+
+# Primitives that run their one body once, on their own operands.
+CALLS = {
+    "jit",
+    "remat2",
+    "closed_call",
+    "eval_jaxpr",
+    "custom_jvp_call",
+    "custom_vjp_call",
+}
+
+
+def trace(fn: Callable[..., Any], *args: Any) -> Jaxpr:
+    """What `fn` computes now, with JAX's high-level operations written out."""
+    # A new function each time, or JAX would answer from its cache.
+    high = jax.make_jaxpr(lambda *args: fn(*args))(*args)
+    if not opened(high).is_high:
+        return high
+    written_out = jax.jit(functools.partial(evaluate, high))
+    low = written_out.trace([*high.consts, *jax.tree.leaves(args)]).lojax.jaxpr
+    fixed = [*constants(low), *high.consts]
+    return jax.make_jaxpr(lambda *a: evaluate(low, fixed + jax.tree.leaves(a)))(*args)
+
+
+def opened(jaxpr: Jaxpr) -> Jaxpr:
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def constants(jaxpr: Jaxpr) -> Sequence[Any]:
+    return getattr(jaxpr, "consts", ())
+
+
+def is_jaxpr(value: object) -> bool:
+    return isinstance(opened(value), core.Jaxpr)
+
+
+def is_literal(atom: object) -> bool:
+    return isinstance(atom, core.Literal)
+
+
+def operand_types(jaxpr: Jaxpr) -> list[Any]:
+    """The types of a jaxpr's constants and inputs."""
+    return [v.aval for v in (*opened(jaxpr).constvars, *opened(jaxpr).invars)]
+
+
+def is_mutable(operand_type: Any) -> bool:
+    return isinstance(operand_type, jax.ref.AbstractRef)
+
+
+def kind(eqn: Equation) -> str:
+    """The name of an equation's primitive."""
+    return str(eqn.primitive.name)
+
+
+def bodies(eqn: Equation) -> list[Jaxpr]:
+    """The jaxprs that an equation holds."""
+    return [
+        item
+        for value in eqn.params.values()
+        for item in (value if isinstance(value, tuple) else (value,))
+        if is_jaxpr(item)
+    ]
+
+
+def equations(jaxpr: Jaxpr) -> Iterator[Equation]:
+    """Every equation, at any depth."""
+    for eqn in opened(jaxpr).eqns:
+        yield eqn
+        for body in bodies(eqn):
+            yield from equations(body)
+
+
+def bind(eqn: Equation, operands: Sequence[Any]) -> list[Any]:
+    """Evaluate one equation."""
+    result = eqn.primitive.bind(*operands, **eqn.primitive.get_bind_params(eqn.params))
+    return list(result) if eqn.primitive.multiple_results else [result]
+
+
+def evaluate(jaxpr: Jaxpr, operands: Sequence[Any], rule: Rule = bind) -> list[Any]:
+    """Apply `rule` to each equation. The operands begin with the jaxpr's constants."""
+    jaxpr = opened(jaxpr)
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], operands, strict=True))
+
+    def read(atoms: Sequence[Any]) -> list[Any]:
+        return [atom.val if is_literal(atom) else values[atom] for atom in atoms]
+
+    for eqn in jaxpr.eqns:
+        with eqn.ctx.manager:
+            outputs = rule(eqn, read(eqn.invars))
+        values.update(zip(eqn.outvars, outputs, strict=True))
+    return read(jaxpr.outvars)
+
+
+def inlining(rule: Rule = bind) -> Rule:
+    """`rule`, with each call replaced by its body. Custom derivatives are lost."""
+
+    def inline(eqn: Equation, operands: list[Any]) -> Sequence[Any]:
+        if kind(eqn) not in CALLS:
+            return rule(eqn, operands)
+        (body,) = bodies(eqn)
+        return evaluate(body, [*constants(body), *operands], inline)
+
+    return inline
+
+
+def bind_unsharded(eqn: Equation, operands: list[Any]) -> list[Any]:
+    """`bind` on one device, for an equation that was traced under a mesh."""
+    if kind(eqn) in ("pvary", "reshard", "sharding_constraint"):
+        return operands
+    cleared = {
+        name: None for name in ("sharding", "out_sharding") if name in eqn.params
+    }
+    with unmeshed():
+        return bind(eqn.replace(params=eqn.params | cleared), operands)
+
+
+def reads_outside_state(jaxpr: Jaxpr) -> bool:
+    """Whether its result may depend on a mutable array or on a call to the host."""
+    mutable = any(map(is_mutable, operand_types(jaxpr)))
+    return mutable or any("callback" in kind(eqn) for eqn in equations(jaxpr))
+
+
+def narrowest_float(jaxpr: Jaxpr) -> Any:
+    """The least precise float type that any array of float64 is rounded to."""
+    found = [
+        eqn.outvars[0].aval.dtype
+        for eqn in equations(jaxpr)
+        if kind(eqn) == "convert_element_type"
+        and eqn.invars[0].aval.dtype == "float64"
+        and eqn.invars[0].aval.size > 1
+    ]
+    floats = [dtype for dtype in found if jnp.issubdtype(dtype, jnp.floating)]
+    return max([jnp.float64, *floats], key=lambda dtype: float(jnp.finfo(dtype).eps))
+
+
+class Scan(NamedTuple):
+    """A scan's operands are `fixed` constants, a carry of `carried`, and the rest."""
+
+    length: int
+    reverse: bool
+    fixed: int
+    carried: int
+
+
+def read_scan(eqn: Equation) -> Scan:
+    body = opened(*bodies(eqn))
+
+    def unscanned(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+        # Read from the ranks, because the parameters differ between releases of JAX.
+        return sum(
+            a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True)
+        )
+
+    carried = unscanned(eqn.outvars, body.outvars)
+    fixed = unscanned(eqn.invars, body.invars) - carried
+    return Scan(eqn.params["length"], eqn.params["reverse"], fixed, carried)
+
+
+def scopes(eqn: Equation) -> list[str]:
+    """The named scopes around an equation, without the marks that `vmap` leaves."""
+    names = str(eqn.source_info.name_stack).replace("vmap(", "").replace(")", "")
+    return [name for name in names.split("/") if name]
+
+
+def frames(eqn: Equation) -> Iterator[tuple[str, int]]:
+    """The file and line of each call that led to an equation, the innermost first."""
+    if (traceback := eqn.source_info.traceback) is not None:
+        for code, instruction in zip(*traceback.raw_frames(), strict=True):
+            yield code.co_filename, traceback.code_addr2line(code, instruction)

@@ -1,0 +1,63 @@
+"""Clamps, products and quotients that stay right at the ends of a float's range."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+# A parameter is a Python number while it has its default, and otherwise an array.
+Scalar = Array | float
+
+
+def at_least(x: Array, low: Scalar) -> Array:
+    """max(x, low), NaN kept. At a tie the slope is x's, where jnp.maximum halves it."""
+    return jnp.where(x < low, low, x)
+
+
+def at_most(x: Array, high: Scalar) -> Array:
+    return jnp.where(x > high, high, x)
+
+
+def clamp(x: Array, limit: Scalar) -> Array:
+    return at_most(at_least(x, -limit), limit)
+
+
+def with_sign(size: Array, x: Array) -> Array:
+    """`size`, which is not negative, with the sign of x."""
+    return jnp.where(x < 0, -size, size)
+
+
+def is_moderate(scale: Scalar) -> bool:
+    """Whether a scale is known to be near 1, so that it needs no guard.
+
+    The limit keeps the error of an early underflow below what may count as zero.
+    """
+    return isinstance(scale, int | float) and 2**-4 <= abs(scale) <= 2**4
+
+
+def times(x: Scalar, factor: Scalar) -> Array:
+    """x · factor, where a factor of 0 gives 0 even if x is infinite."""
+    if isinstance(factor, int | float) and factor != 0:
+        return jnp.multiply(x, factor)
+    return jnp.where((factor == 0) & (abs(x) == math.inf), 0, x) * factor
+
+
+def over(x: Array, scale: Scalar) -> Array:
+    """x / scale, for a positive scale.
+
+    XLA multiplies by the reciprocal, which for the largest scales it flushes to 0. So
+    both sides shrink first. The selection keeps the two factors from being merged.
+    """
+    if is_moderate(scale):
+        return x / scale
+    huge = scale > float(jnp.finfo(x.dtype).max) / 8
+    x = jnp.where(huge & (jnp.abs(x) > 1), x / 8, x)
+    return x / jnp.where(huge, scale / 8, scale)
+
+
+def polynomial(terms: tuple[Scalar, ...], x: Array) -> Array:
+    """Horner's rule, lowest power first."""
+    result = terms[-1] * x + terms[-2]
+    for term in terms[-3::-1]:
+        result = result * x + term
+    return result

@@ -1,0 +1,129 @@
+"""The exponential and its relatives, on float32 and float64.
+
+A name says where a kernel holds, unless that is everywhere. The CPU form is plain
+arithmetic, which XLA fuses into its neighbours and recomputes in the backward pass. An
+accelerator has an instruction for it, which the portable form uses.
+"""
+
+import functools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxact._core import backend
+from jaxact._core.derivatives import Kernel, derivatives
+from jaxact._kernels import coefficients
+from jaxact._kernels.arithmetic import (
+    Scalar,
+    at_least,
+    at_most,
+    is_moderate,
+    polynomial,
+    times,
+)
+
+# ln 2 in two parts. The first has few enough bits that n times it is exact.
+_LN2 = {
+    "float32": (0.693359375, -2.1219444005469058e-4),
+    "float64": (0.6931471803691238, 1.9082149292705877e-10),
+}
+# Past this e^-|x| is 0 even in float64. A clamp there keeps inf × 0 away.
+UNDERFLOW = 750.0
+
+
+def _reduce(x: Array, exact: bool) -> tuple[Array, Array, tuple[float, ...]]:
+    """Write e^x as 2^n e^r, with |r| < 0.35. Return 2^n, r and (e^r - 1) / r's terms.
+
+    x must not be above the logarithm of the largest number. Unless `exact`, a float32
+    r may be off by a rounding of x, which saves a step.
+    """
+    info = np.finfo(x.dtype)
+    bias = info.maxexp - 1
+    # At this floor the exponent field is all zeros, so 2^n is exactly 0.
+    x = at_least(x, -bias * math.log(2))
+    # At this size one ULP is 1, so the sum rounds to a whole n and leaves n + bias in
+    # the low bits, from where a shift makes it the exponent.
+    shifter = 1.5 * 2.0**info.nmant + bias
+    bits = lax.bitcast_convert_type(x * math.log2(math.e) + shifter, f"int{info.bits}")
+    # n comes from the bits too: a compiler may fold (a + shifter) - shifter to a.
+    n = (bits - x.dtype.type(shifter).view(bits.dtype)).astype(x.dtype)
+    power = lax.bitcast_convert_type(bits << info.nmant, x.dtype)
+    # One part can do in float32 only, where ln 2 happens to round very closely.
+    for part in _LN2[x.dtype.name] if exact or info.bits == 64 else [math.log(2)]:
+        x = x - n * part
+    return power, x, coefficients.EXPM1[x.dtype.name][0]
+
+
+def _exp_by_bits(x: Array, exact: bool) -> Array:
+    power, r, terms = _reduce(at_most(x, np.finfo(x.dtype).maxexp * math.log(2)), exact)
+    return power * polynomial((1, *terms), r)
+
+
+_exp, _quick_exp = (
+    backend.either(
+        cpu=functools.partial(_exp_by_bits, exact=exact), portable=lambda x: jnp.exp(x)
+    )
+    for exact in (True, False)
+)
+
+
+@derivatives(lambda x: exp(x))
+def exp(x: Array) -> Array:
+    """e^x. It may already be inf within a factor √2 of the largest number."""
+    return _exp(x)
+
+
+@derivatives(lambda x: quick_exp(x))
+def quick_exp(x: Array) -> Array:
+    """`exp` of a point within one ULP of x: for slopes, and for a rounded x."""
+    return _quick_exp(x)
+
+
+def scaled_tail(f: Kernel, u: Array, a: Scalar, b: Scalar = 1.0) -> Array:
+    """a · b · f(u), also where only f underflows. Far to the left, f(u) must be e^u.
+
+    There it multiplies by e^(u/4) four times. The selections keep the factors apart.
+    """
+    if is_moderate(a) and is_moderate(b):
+        return a * b * f(u)
+    far = u < 0.9 * math.log(np.finfo(u.dtype).tiny)
+    y = f(jnp.where(far, u / 4, u))
+    rest = jnp.where(far, times(times(b, y), y), b)
+    return times(jnp.where(far, times(times(a, y), y), times(a, y)), rest)
+
+
+def _expm1_by_bits(x: Array) -> Array:
+    # Where r is inexact, e^x is too small for that to show.
+    power, r, terms = _reduce(x, exact=False)
+    return power * (r + r * r * polynomial(terms[1:], r)) + (power - 1)
+
+
+def _expm1_by_series(x: Array) -> Array:
+    near = at_least(x, -1)
+    series = near + near * near * exp_remainder_minus_1_to_0(near)
+    return jnp.where(x < -1, jnp.exp(x) - 1, series)
+
+
+_expm1 = backend.either(cpu=_expm1_by_bits, portable=_expm1_by_series)
+
+
+@derivatives(quick_exp)
+def expm1_nonpositive(x: Array) -> Array:
+    """e^x - 1 for x ≤ 0."""
+    return _expm1(x)
+
+
+def exp_remainder_minus_1_to_0(x: Array) -> Array:
+    """(e^x - 1 - x) / x² for x in [-1, 0], where the subtraction would cancel."""
+    (terms,) = coefficients.EXP_REMAINDER[x.dtype.name]
+    return polynomial(terms, x)
+
+
+def exprel_slope_nonpositive(x: Array) -> Array:
+    """The derivative of (e^x - 1) / x, for finite x ≤ 0."""
+    near, far = at_least(x, -1), at_most(x, -1)
+    series = 1 + (near - 1) * exp_remainder_minus_1_to_0(near)
+    direct = (far * exp(far) - expm1_nonpositive(far)) / (far * far)
+    return jnp.where(x < -1, direct, series)

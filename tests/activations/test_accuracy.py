@@ -1,0 +1,86 @@
+"""float64 against mpmath, then every narrower type against float64."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxact._probe.scan import COUNTS
+from jaxact._probe.ulp import sweep
+from tests.support.catalogue import ELEMENTWISE, each, other_settings, wide
+from tests.support.measure import against_float64, against_mpmath, orders
+from tests.tools import exhaustive
+
+pytestmark = pytest.mark.usefixtures("x64")
+CEILINGS = (5, 6, 16)
+
+
+def assert_within(bounds, x, found):
+    for order, (bound, error) in enumerate(zip(bounds, found, strict=False)):
+        worst = error.argmax()
+        assert error[worst] <= bound, f"order {order}: {error[worst]} at {x[worst]!r}"
+
+
+def check_float64(record, x, bounds, params=None):
+    found, third = against_mpmath(record, x, params)
+    assert_within(bounds, x, found)
+    ordinary = abs(x) < 30
+    actual = orders(record, x, params)[3]
+    np.testing.assert_allclose(actual[ordinary], third[ordinary], 1e-9, 1e-11)
+
+
+@each(ELEMENTWISE)
+def test_float64_matches_mpmath(record):
+    assert all(np.less_equal(record.claims.bounds, CEILINGS))
+    x = np.setdiff1d(
+        sweep("float64", 160, record.claims.seams), list(record.claims.seams)
+    )
+    check_float64(record, x, record.claims.bounds)
+
+
+@each(ELEMENTWISE)
+def test_float32_sweep(record):
+    x = sweep("float32", around=record.claims.seams)
+    assert_within(record.claims.bounds, x, against_float64(record, x))
+
+
+@each(ELEMENTWISE)
+def test_the_worst_of_all_float32_inputs(record):
+    entry = exhaustive.load().get(record.label, {})
+    assert entry.get("patterns") == 2**32, (
+        f"run python -m tests.tools.exhaustive {record.name}"
+    )
+    found = entry["found"]
+    assert not any(found[count] for count in COUNTS)
+    worst = exhaustive.worst(record, found)
+    assert all(np.less_equal([w["error"] for w in worst], record.claims.bounds[:2]))
+    x = np.array([w["x"] if w["error"] else 1 for w in worst], np.float32)
+    assert_within(record.claims.bounds, x, against_float64(record, x))
+    check_float64(record, wide(x) * (1 + 2**-50), record.claims.bounds)
+
+
+@each([r for r in ELEMENTWISE if r.definition.parameters])
+def test_other_parameters_stay_under_the_ceilings(record):
+    for factor in 0.3, 1.7:
+        params = other_settings(record, factor)
+        check_float64(record, np.setdiff1d(sweep("float64", 40), 0), CEILINGS, params)
+        x = sweep("float32", 2**16)
+        assert_within(CEILINGS, x, against_float64(record, x, params))
+
+
+@each(ELEMENTWISE)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_every_16_bit_input(record, dtype):
+    x = sweep(dtype)
+    assert_within((0.6, 1), x, against_float64(record, x))
+    fits = abs(orders(record, wide(x))[2]) <= float(jnp.finfo(dtype).max)
+    assert np.isfinite(wide(orders(record, x)[2]))[fits].all()
+
+
+@each(ELEMENTWISE)
+def test_every_8_bit_input(record):
+    inputs = [sweep("float8_e4m3fn"), sweep("float8_e5m2")]
+    results = jax.jit(lambda inputs: [record(x) for x in inputs])(inputs)
+    for x, y in zip(inputs, results, strict=True):
+        assert y.dtype == x.dtype
+        assert_within([0.6], x, against_float64(record, x, actual=[np.asarray(y)]))

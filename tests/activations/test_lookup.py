@@ -1,0 +1,98 @@
+"""Lookup by name, and agreement with the frameworks that the names come from."""
+
+import json
+import pickle
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxact
+from jaxact._activations import RECORDS
+from jaxact._core.definition import definition_of
+from tests.support.catalogue import each, normal
+
+HEADER, *PEERS = json.loads((Path(__file__).parent / "data/peers.json").read_text())
+
+
+@pytest.mark.parametrize("case", PEERS, ids=lambda c: f"{c['source']}-{c['name']}")
+def test_each_framework_name_gives_that_framework_s_function(case):
+    fn = jaxact.get(case["name"], source=case["source"], **case["params"])
+    y = fn(np.array(HEADER["x"], np.float32))
+    np.testing.assert_allclose(y.ravel(), case["y"], rtol=2e-6, atol=5e-7)
+
+
+@each([r for r in RECORDS if hasattr(jax.nn, r.name)])
+def test_a_drop_in_for_jax_nn(record):
+    theirs = getattr(jax.nn, record.name)
+    kinks = [-3, -1, 0, 1, 3, 6]
+    x = np.append(normal(250), kinks).astype(np.float32).reshape(-1, 8)
+
+    @jax.jit
+    def run(x):
+        pairs = [
+            jax.vjp(f, x) for f in (record, lambda x: theirs(x, **record.keywords))
+        ]
+        return [(y, pull_back(jnp.cos(y))[0]) for y, pull_back in pairs]
+
+    for ours, expected in zip(*run(x), strict=True):
+        # The slope of jax.nn.gelu is itself off by 5e-6 where its tanh saturates.
+        np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_the_exports_are_the_registry():
+    exported = {n for n in jaxact.__all__ if definition_of(getattr(jaxact, n))}
+    assert exported == set(jaxact.names())
+    assert {r.func for r in RECORDS} == {getattr(jaxact, name) for name in exported}
+
+
+def test_spelling_does_not_matter():
+    for name in "LeakyReLU", "leaky-relu", "LEAKY_RELU":
+        assert jaxact.get(name) is jaxact.leaky_relu
+    assert jaxact.get("Hardswish") is jaxact.hard_silu
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "error", "message"),
+    [
+        ("sigmod", {}, ValueError, "Did you mean 'sigmoid'"),
+        ("qqq", {}, ValueError, r"names\(\) lists"),
+        ("gelu_new", {}, ValueError, "pass source='transformers'"),
+        ("relu", {"source": "caffe"}, ValueError, "must be one of"),
+        ("prelu", {}, ValueError, r"needs alpha: call get\('prelu', alpha=...\)"),
+        ("PReLU", {"source": "torch"}, ValueError, "needs alpha"),
+        ("xielu", {"source": "transformers"}, ValueError, "alpha_p and alpha_n.*raw"),
+        ("celu", {"alpha": -1.0}, ValueError, "must be positive"),
+        ("elu", {"beta": 1.0}, TypeError, "It takes x, alpha"),
+        (None, {}, TypeError, "is a string"),
+    ],
+)
+def test_bad_lookups_name_the_repair(name, params, error, message):
+    with pytest.raises(error, match=message):
+        jaxact.get(name, **params)
+
+
+@pytest.mark.parametrize("alpha", [0.5, np.array([0.5, 0.25]), jnp.array([0.5, 0.25])])
+def test_equal_calls_give_equal_results_that_do_not_retrace(alpha):
+    first = jaxact.get("elu", alpha=alpha)
+    second = pickle.loads(pickle.dumps(jaxact.get("ELU", alpha=alpha + 0)))
+    assert (first, hash(first)) == (second, hash(second))
+    assert first != jaxact.get("elu", alpha=alpha * 2)
+    apply, x = jax.jit(lambda fn, x: fn(x), static_argnums=0), -jnp.ones(2)
+    np.testing.assert_allclose(
+        apply(first, x), alpha * np.ones(2) * (1 / np.e - 1), 1e-6
+    )
+    with jax.no_tracing(True):
+        apply(second, x)
+
+
+def test_a_spelled_out_default_changes_nothing():
+    assert jaxact.get("elu", alpha=1.0) is jaxact.elu
+    assert jaxact.get("gelu", source="torch", approximate=True) is jaxact.gelu
+
+
+def test_textbook_refuses_a_function_with_no_closed_form():
+    with pytest.raises(ValueError, match="sparsemax has no closed form"):
+        jaxact.textbook("sparsemax")

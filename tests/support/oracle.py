@@ -1,0 +1,67 @@
+"""True values from mpmath, through each activation's textbook formula."""
+
+import types
+
+import numpy as np
+from mpmath import mp
+
+_SCALAR = types.SimpleNamespace(
+    **{name: getattr(mp, name) for name in ("exp", "log", "sqrt", "tanh", "erf", "pi")},
+    where=lambda condition, a, b: mp.mpf(a if condition else b),
+)
+_ROW = types.SimpleNamespace(exp=np.frompyfunc(mp.exp, 1, 1), log=mp.log, sum=mp.fsum)
+
+
+def derivatives(record, x, **params):
+    """The value and three derivatives at `x`, which is not where two pieces meet."""
+    size = np.frexp(x)[1]
+    # Enough bits to survive the formula's cancellation, and then the differences'.
+    tail = 20 * min(abs(x), 10.5) ** 2 if abs(x) < 1500 else 0
+    with mp.workprec(400 + int(tail) + 4 * abs(int(size))):
+        settings = record.settings(**params)
+        settings = {n: v if type(v) is bool else mp.mpf(v) for n, v in settings.items()}
+        h = mp.ldexp(1, -70 + min(int(size), 0))
+        a, b, c, d, e = (
+            record.claims.textbook(_SCALAR, mp.mpf(x) + k * h, **settings)
+            for k in range(-2, 3)
+        )
+        rounding = 1000 * mp.eps * abs(c)  # A difference below this is a true 0.
+        found = (
+            c,
+            mp.chop(8 * (d - b) - (e - a), rounding) / (12 * h),
+            mp.chop(16 * (d + b) - 30 * c - (e + a), rounding) / (12 * h**2),
+            mp.chop((e - a) - 2 * (d - b), rounding) / (2 * h**3),
+        )
+        # A derivative that vanishes at 0 shows as the differences' own error, about h².
+        return [mp.chop(v, 100 * h * h) for v in found] if x == 0 else found
+
+
+def split(values):
+    """Each of `values` as the nearest float64, and what that leaves."""
+    nearest = np.array([float(v) for v in values])
+    pairs = zip(values, nearest, strict=True)
+    return nearest, np.array([float(v - n) if np.isfinite(n) else 0 for v, n in pairs])
+
+
+def exact(row):
+    return np.array([mp.mpf(float(v)) for v in row], object)
+
+
+def on_row(record, row):
+    with mp.workprec(300):
+        return split(record.claims.textbook(_ROW, exact(row)))
+
+
+def entmax(row, alpha):
+    """By bisection on the threshold of the definition, for alpha above 1."""
+    with mp.workprec(300):
+        a = mp.mpf(alpha) - 1
+        values, index, counts = np.unique(row, return_inverse=True, return_counts=True)
+        z = a * (exact(values) - float(values[-1]))
+        low, high = -mp.one, mp.zero
+        for _ in range(200):
+            level = (low + high) / 2
+            p = [(v - level) ** (1 / a) if v > level else mp.zero for v in z]
+            too_much = mp.fdot(p, counts.tolist()) > 1
+            low, high = (level, high) if too_much else (low, level)
+        return np.array(p, object)[index]

@@ -1,0 +1,62 @@
+"""Print the tables of docs/accuracy.md: `python -m tests.tools.exhaustive.table`."""
+
+import jax
+import numpy as np
+
+import jaxact
+from jaxact._probe.ulp import sweep
+from tests.support import measure
+from tests.support.catalogue import ELEMENTWISE
+from tests.tools import exhaustive
+
+RECORDS = sorted(ELEMENTWISE, key=lambda record: record.label)
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def header(*cells):
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def figures(errors):
+    return ", ".join(f"{np.max(e):.2f}" for e in errors)
+
+
+def ours():
+    header("function", "float32", "float64", "bfloat16", "float16")
+    for record in RECORDS:
+        found = exhaustive.load()[record.label]["found"]
+        every = [worst["error"] for worst in exhaustive.worst(record, found)]
+        second = measure.against_float64(record, sweep("float32", 2**22))[2]
+        x = np.setdiff1d(sweep("float64", 4000), list(record.claims.seams))
+        double, _ = measure.against_mpmath(record, x)
+        narrow = [
+            figures(measure.against_float64(record, sweep(dtype))[:2])
+            for dtype in ("bfloat16", "float16")
+        ]
+        row(f"`{record.label}`", figures([*every, second]), figures(double), *narrow)
+
+
+def theirs():
+    header("`jax.nn`", "float32", "bfloat16", "float16")
+    for record in (r for r in RECORDS if hasattr(jax.nn, r.name)):
+
+        def peer(x, record=record):
+            return getattr(jax.nn, record.name)(x, **record.keywords)
+
+        cells = []
+        for dtype, found in jaxact.audit(peer, record).to_dict()["dtypes"].items():
+            plain = found["value_ulp"], found["slope_ulp"]
+            pair = exhaustive.worst(record, found) if dtype == "float32" else plain
+            cells.append(", ".join(f"{worst['error']:.3g}" for worst in pair))
+        row(f"`{record.label}`", *cells)
+
+
+if __name__ == "__main__":
+    with jax.enable_x64(True):
+        ours()
+    print()
+    theirs()
