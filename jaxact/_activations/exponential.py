@@ -14,6 +14,7 @@ from jaxact._core.derivatives import (
 from jaxact._core.roles import (
     Positive,
 )
+from jaxact._kernels.arithmetic import lost_in_division
 from jaxact._kernels.arithmetic import (
     Scalar,
     at_least,
@@ -21,12 +22,13 @@ from jaxact._kernels.arithmetic import (
     over,
     times,
 )
+from jaxact._kernels.exp import exp
 from jaxact._kernels.exp import (
     UNDERFLOW,
     exp_remainder_minus_1_to_0,
     expm1_nonpositive,
     exprel_slope_nonpositive,
-    quick_exp,
+    quick_exp_to_88,
     scaled_tail,
 )
 
@@ -37,9 +39,9 @@ SELU_FLOOR = -SELU_SCALE * SELU_ALPHA
 
 @derivatives(lambda x: _exponential(x))
 def _exponential(x: Array) -> Array:
-    # The exp of JAX 0.10 is off by 5.5 ULP in float32's last binade, so step around it.
-    last = x > 88
-    return jnp.exp(jnp.where(last, x - 1, x)) * jnp.where(last, math.e, 1)
+    # Step around the last binade, where `exp` overflows early or, on JAX 0.10, errs.
+    last = x > math.log(jnp.finfo(x.dtype).max / 2)
+    return exp(jnp.where(last, x - 1, x)) * jnp.where(last, math.e, 1)
 
 
 @activation(
@@ -65,7 +67,7 @@ def exponential(x: ArrayLike) -> Array:
 
 @derivatives(
     lambda x, below, above: jnp.where(
-        x > 0, above, scaled_tail(quick_exp, at_most(x, 0), below)
+        x > 0, above, scaled_tail(quick_exp_to_88, at_most(x, 0), below)
     ),
     lambda x, below, above: expm1_nonpositive(at_most(x, 0)),
     lambda x, below, above: jnp.where(x > 0, x, 0),
@@ -143,11 +145,13 @@ def _celu_by_alpha(x: Array, alpha: Array) -> Array:
     return -u * u * exprel_slope_nonpositive(u)
 
 
-@derivatives(lambda x, alpha: quick_exp(over(at_most(x, 0), alpha)), _celu_by_alpha)
+@derivatives(
+    lambda x, alpha: quick_exp_to_88(over(at_most(x, 0), alpha)), _celu_by_alpha
+)
 def _celu(x: Array, alpha: Array) -> Array:
     u = over(at_most(x, 0), alpha)
-    # Near 0 the curve is x to the last bit, and under a large alpha u may underflow.
-    return jnp.where(u > -(2.0**-60), x, alpha * expm1_nonpositive(u))
+    linear = (x > 0) | lost_in_division(u, alpha)
+    return jnp.where(linear, x, alpha * expm1_nonpositive(u))
 
 
 @activation(

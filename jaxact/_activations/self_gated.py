@@ -25,8 +25,9 @@ from jaxact._kernels.arithmetic import (
 )
 from jaxact._kernels.exp import (
     UNDERFLOW,
-    exp,
+    exp_to_88,
     quick_exp,
+    quick_exp_to_88,
     scaled_tail,
 )
 
@@ -46,7 +47,7 @@ def _dipping(minimum: float, **others: Any) -> Claims:
 
 def _logistic_slope(u: Array, w: Array) -> Array:
     """The slope of x · sigmoid(u), given w = x · du/dx, with a single division."""
-    e = quick_exp(-jnp.abs(u))
+    e = quick_exp_to_88(-jnp.abs(u))
     # On the left, 1 + w is exact where the slope crosses zero.
     return jnp.where(u < 0, e * ((1 + w) + e), 1 + e * (1 + w)) / (1 + e * (2 + e))
 
@@ -138,7 +139,7 @@ _MISH_LINEAR = 22  # From here on the gate and the slope round to 1.
 
 def _mish_curvature(x: Array) -> Array:
     x = clamp(x, UNDERFLOW)
-    e = exp(-jnp.abs(x))
+    e = exp_to_88(-jnp.abs(x))
     terms = (4 + 2 * x, 8 + 2 * x, 6 - 3 * x, 2 - 2 * x)
     left = e * polynomial(terms, e) / polynomial((2, 2, 1), e) ** 3
     right = e * e * polynomial(terms[::-1], e) / polynomial((1, 2, 2), e) ** 3
@@ -148,7 +149,7 @@ def _mish_curvature(x: Array) -> Array:
 @derivatives(_mish_curvature)
 def _mish_slope(x: Array) -> Array:
     x = at_most(at_least(x, -UNDERFLOW), _MISH_LINEAR)
-    e = quick_exp(x)
+    e = quick_exp_to_88(x)
     above = e * polynomial((4 * (x + 1), 4 * x + 6, 4, 1), e)
     below = polynomial((4, 8, 8, 4, 1), e)  # d², without doubling the error of d
     return jnp.where(x == _MISH_LINEAR, 1, above / below)
@@ -156,10 +157,10 @@ def _mish_slope(x: Array) -> Array:
 
 @derivatives(_mish_slope)
 def _mish(x: Array) -> Array:
-    near = at_most(x, _MISH_LINEAR)
-    e = exp(near)
+    e = exp_to_88(at_most(x, _MISH_LINEAR))
     n = e * (e + 2)
-    return jnp.where(x > near, x, at_least(near, -UNDERFLOW) * (n / (n + 2)))
+    # The clamp keeps a compiler from forming x · n, which can overflow.
+    return at_least(x, -UNDERFLOW) * at_most(n / (n + 2), 1)
 
 
 @activation(
@@ -214,14 +215,14 @@ def _tanh_gelu(x: Array) -> Array:
 
 def _exact_gelu_curvature(x: Array) -> Array:
     x = clamp(x, normal.REACH)
-    return normal.PEAK * quick_exp(-0.5 * x * x) * (2 - x * x)
+    return normal.PEAK * quick_exp_to_88(-0.5 * x * x) * (2 - x * x)
 
 
 @derivatives(_exact_gelu_curvature)
 def _exact_gelu_slope(x: Array) -> Array:
     # The barrier keeps XLA from storing the quotient that the value has computed.
     a = at_most(jnp.abs(backend.barrier(x)), normal.REACH)
-    left = quick_exp(-0.5 * a * a) * (
+    left = quick_exp_to_88(-0.5 * a * a) * (
         0.5 / normal.inverse_tail_0_to_reach(a) - normal.PEAK * a
     )
     return jnp.where(x < 0, left, 1 - left)
@@ -231,7 +232,7 @@ def _exact_gelu_slope(x: Array) -> Array:
 def _exact_gelu(x: Array) -> Array:
     a = at_most(jnp.abs(x), normal.REACH)
     half = -0.5 * a
-    left = quick_exp(half * a) * (half / normal.inverse_tail_0_to_reach(a))
+    left = quick_exp_to_88(half * a) * (half / normal.inverse_tail_0_to_reach(a))
     return jnp.where(x > 0, x, 0) + left
 
 

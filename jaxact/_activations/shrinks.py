@@ -107,12 +107,12 @@ def _tanh_squared(x: Array) -> Array:
 
 @derivatives(_tanh_squared)
 def _tanh_shrink(x: Array) -> Array:
-    size, near = jnp.abs(x), clamp(x, 1)
-    (terms,) = coefficients.TANH_REMAINDER[x.dtype.name]
-    # x - tanh(x) cancels. Near 0 it is a series; beyond 1, a sum of two positive terms.
-    series = near * near * near * polynomial(terms, near * near)
-    far = (size - 1) + 2 * logistic.sigmoid(-2 * size)
-    return jnp.where(size < 1, series, with_sign(far, x))
+    """x - tanh(x) cancels, so this is the start of its continued fraction."""
+    near = clamp(x, logistic.TANH_LIMIT[x.dtype.name])
+    z = near * near
+    p, q = coefficients.TANH_FRACTION[x.dtype.name]
+    share = z / (3 + z * (1 + polynomial(p, z) / polynomial(q, z)))
+    return near * share + (x - near)
 
 
 @activation(

@@ -17,6 +17,7 @@ from jaxact._core.roles import (
     Positive,
 )
 from jaxact._kernels import logistic, normal
+from jaxact._kernels.arithmetic import lost_in_division
 from jaxact._kernels.arithmetic import (
     Scalar,
     clamp,
@@ -26,7 +27,7 @@ from jaxact._kernels.arithmetic import (
 )
 from jaxact._kernels.exp import (
     UNDERFLOW,
-    exp,
+    exp_to_88,
     expm1_nonpositive,
 )
 
@@ -101,8 +102,7 @@ def _soft_cap(x: Array, cap: Scalar) -> Array:
     # The rational tanh leaves no room for two more roundings; this form does.
     u = jnp.abs(over(x, cap))
     m = expm1_nonpositive(-2 * u)
-    # Near 0 the curve is x to the last bit, and under a large cap u may underflow.
-    return jnp.where(u < 2.0**-30, x, with_sign(cap * (-m / (m + 2)), x))
+    return jnp.where(lost_in_division(u, cap), x, with_sign(cap * (-m / (m + 2)), x))
 
 
 @activation(
@@ -181,7 +181,7 @@ _AT_ZERO = float((-_RATE * Decimal(_MU) / 2).exp())
 def _gaussian(x: Array) -> Array:
     """e^(-z²/2) over its value at x = 0. Going through z would round away a small x."""
     x = clamp(x, normal.REACH)
-    return exp(x * (float(_RATE) - x * (0.5 / _SIGMA**2)))
+    return exp_to_88(x * (float(_RATE) - x * (0.5 / _SIGMA**2)))
 
 
 @derivatives(lambda x: _AT_ZERO * normal.PEAK / _SIGMA * _gaussian(x))

@@ -24,7 +24,7 @@ from jaxact._kernels.arithmetic import (
     is_moderate,
 )
 from jaxact._kernels.exp import (
-    exp,
+    exp_to_88,
     scaled_tail,
 )
 from jaxact._kernels.log import log1p_0_to_1
@@ -96,7 +96,7 @@ _EXPONENTIAL = -40
 
 def _sqrt_softplus_curvature(x: Array) -> Array:
     near = at_most(at_least(x, _EXPONENTIAL), float(jnp.finfo(x.dtype).max))
-    s, e = logistic.softplus(near), exp(-jnp.abs(near))
+    s, e = logistic.softplus(near), exp_to_88(-jnp.abs(near))
     bend = jnp.where(x < 0, s - e / 2, e * s - 0.5) / ((1 + e) * s)
     return _sqrt_softplus_slope(x) * jnp.where(x < _EXPONENTIAL, 0.5, bend)
 
@@ -113,7 +113,7 @@ def _sqrt_softplus_slope(x: Array) -> Array:
 @derivatives(_sqrt_softplus_slope)
 def _sqrt_softplus(x: Array) -> Array:
     far = x < _EXPONENTIAL
-    e = exp(-jnp.abs(jnp.where(far, x / 2, x)))
+    e = exp_to_88(-jnp.abs(jnp.where(far, x / 2, x)))
     return jnp.where(far, e, jnp.sqrt(jnp.where(x > 0, x, 0) + log1p_0_to_1(e)))
 
 

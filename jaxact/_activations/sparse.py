@@ -4,7 +4,6 @@ import functools
 import math
 from typing import Annotated, Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -13,7 +12,6 @@ from jaxact._core.activation import activation
 from jaxact._core.claims import Claims
 from jaxact._core.derivatives import (
     Tangents,
-    select,
     with_rule,
 )
 from jaxact._core.roles import (
@@ -27,51 +25,62 @@ from jaxact._kernels.arithmetic import (
     at_most,
 )
 from jaxact._kernels.exp import (
-    exp,
+    exp_to_88,
     exprel_slope_nonpositive,
 )
 from jaxact._kernels.log import log1p_ratio_minus_1_to_0
-from jaxact._kernels.rows import Axes, center, masked, row_sum, share, shift
+from jaxact._kernels.rows import (
+    masked,
+    row_top,
+    share,
+    shift,
+    times_jacobian,
+    transposed,
+)
+from jaxact._kernels.sums import Axes, careful_sum, plain_sum
 
 
 def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
     """Apply diag(w) - w wᵀ / Σw, the Jacobian of both maps."""
-    support = weights != 0
-    shares = share(weights, row_sum(weights, axes))
-    centered = center(select(support, tangent), shares, axes)
-    return select(support, weights * centered)
+    shares = share(weights, plain_sum(weights, axes))
+    marked = (jnp.where(weights == 0, -1, v) for v in (weights, shares))
+    return transposed(functools.partial(times_jacobian, *marked, axes=axes), tangent)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
-def _sparsemax(d: Array, axes: Axes) -> Array:
+def _level(d: Array, start: Array, axes: Axes) -> Array:
     """Solve Σ max(0, d - level) = 1 by Newton's method (Michelot, 1986).
 
-    The sum is convex and piecewise linear, so the level rises to the exact root, and is
-    there once a step has dropped no entry.
+    The sum is convex and piecewise linear, so the level rises from a `start` below it to
+    the root, and is there once a step has dropped no entry.
     """
+    top = row_top(d, axes)
 
     def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         level, count, _ = state
         p = at_least(d - level, 0)
-        kept = row_sum(jnp.sign(p), axes)
+        kept = plain_sum(jnp.sign(p), axes)
         even = 1 / jnp.maximum(kept, 1)
         # The top entry has at least an even share, which rounding must not take away.
-        level = at_most(level + (row_sum(p, axes) - 1) * even, -even)
+        level = at_most(level + (careful_sum(p, axes) - 1) * even, top - even)
         # Rounding may bring an entry back; the running minimum ends such a cycle.
         return level, jnp.minimum(kept, count), jnp.any(kept < count)
 
-    level = jnp.full_like(row_sum(d, axes), -1)
-    start = step((level, level + math.inf, jnp.array(True)))
-    level, _, _ = lax.while_loop(lambda state: state[2], step, start)
-    return at_least(d - level, 0)
+    first = step((start, start + math.inf, jnp.array(True)))
+    level: Array = lax.while_loop(lambda state: state[2], step, first)[0]
+    return level
 
 
-@_sparsemax.defjvp
-def _sparsemax_jvp(
-    axes: Axes, primals: tuple[Array], tangents: tuple[Array]
-) -> tuple[Array, Array]:
-    p = _sparsemax(*primals, axes)
-    return p, _tangent(jnp.sign(p), *tangents, axes)
+def _sparsemax(d: Array, axes: Axes) -> Array:
+    level = _level(d, jnp.full_like(plain_sum(d, axes), -1), axes)
+    # The level is rounded, and on a long row that error adds up. What is left of each
+    # score is small, so a second search from just below resolves the rest.
+    d = d - level
+    again = _level(d, 8 * float(jnp.finfo(d.dtype).eps) * level, axes)
+    return at_least(d - again, 0)
+
+
+def _sparsemax_rule(args: list[Any], p: Array, tangents: Tangents) -> Array:
+    return _tangent(jnp.sign(p), tangents[0][0], args[1])
 
 
 @activation(
@@ -97,7 +106,8 @@ def sparsemax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     Martins and Astudillo (2016), arXiv:1602.02068.
     """
     axes = resolve_axes("sparsemax", axis, jnp.shape(x))
-    return masked(_sparsemax(shift(x, axes, where), axes), where, 0)
+    p = with_rule(_sparsemax, _sparsemax_rule, [shift(x, axes, where), axes])
+    return masked(p, where, 0)
 
 
 # With a = alpha - 1 and the top probability e^-depth, the others are
@@ -112,7 +122,7 @@ def _weights(d: Array, a: Array, depth: Array) -> tuple[Array, Array]:
     z = jnp.where(outside, 0, z)
     u = a * z
     log_w = z * log1p_ratio_minus_1_to_0(u)
-    w = jnp.where(outside, 0, exp(log_w))
+    w = jnp.where(outside, 0, exp_to_88(log_w))
     return w, w * u / (1 + u)
 
 
@@ -126,12 +136,12 @@ def _bracket(d: Array, a: Array, axes: Axes) -> tuple[Array, Array]:
     def step(state: tuple[Any, Array, Array, Array]) -> tuple[Any, Array, Array, Array]:
         count, depth, low, high = state
         w, dw = _weights(d, a, depth)
-        total = at_least(row_sum(w, axes), 1)
+        total = at_least(plain_sum(w, axes), 1)
         excess = jnp.log(total) - depth
         # The excess falls with slope -1 or steeper, so the root is at most that far.
         low = jnp.maximum(low, depth + jnp.minimum(excess, 0))
         high = jnp.minimum(high, depth + jnp.maximum(excess, 0))
-        newton = depth + excess / (1 - row_sum(dw, axes) / total)
+        newton = depth + excess / (1 - plain_sum(dw, axes) / total)
         trusted = (count < _NEWTON_STEPS) & (low <= newton) & (newton <= high)
         return count + 1, jnp.where(trusted, newton, (low + high) / 2), low, high
 
@@ -139,8 +149,8 @@ def _bracket(d: Array, a: Array, axes: Axes) -> tuple[Array, Array]:
         _, _, low, high = state
         return jnp.any(high - low > 4 * eps * (1 + high))
 
-    zero = jnp.zeros_like(row_sum(d, axes) + a)
-    deepest = jnp.log(at_least(row_sum(jnp.ones_like(d), axes), 1))
+    zero = jnp.zeros_like(plain_sum(d, axes) + a)
+    deepest = jnp.log(at_least(plain_sum(jnp.ones_like(d), axes), 1))
     _, _, low, high = lax.while_loop(wide, step, (0, zero, zero, zero + deepest))
     margin = 2 * eps * (1 + high)
     return at_least(low - margin, 0), high + margin
@@ -149,11 +159,13 @@ def _bracket(d: Array, a: Array, axes: Axes) -> tuple[Array, Array]:
 def _entmax_value(d: Array, a: Array, axes: Axes) -> Array:
     # The ends hold a little too much and too little. Mixing them gives the shortfall
     # to the entries that differ: near the support's edge, no depth resolves those.
-    over, under = (_weights(d, a, end)[0] * exp(-end) for end in _bracket(d, a, axes))
+    over, under = (
+        _weights(d, a, end)[0] * exp_to_88(-end) for end in _bracket(d, a, axes)
+    )
     gap = over - under
-    mix = share(1 - row_sum(under, axes), jnp.abs(row_sum(gap, axes)))
+    mix = share(1 - plain_sum(under, axes), jnp.abs(plain_sum(gap, axes)))
     p = under + jnp.clip(mix, 0, 1) * gap
-    return share(p, row_sum(p, axes))
+    return share(p, careful_sum(p, axes))
 
 
 def _entmax_rule(args: list[Any], p: Array, tangents: Tangents) -> Array:
@@ -164,7 +176,10 @@ def _entmax_rule(args: list[Any], p: Array, tangents: Tangents) -> Array:
         # On the support, (p^a - 1) / a is d minus a constant. So moving a acts as
         # moving d by the derivative of that in a, which is finite at a = 0.
         tangent -= log_p * log_p * exprel_slope_nonpositive(a * log_p) * tangents[1][0]
-    weights = jnp.where(p == 0, 0, jnp.exp((1 - a) * log_p))
+    # Above alpha = 2 a weight grows without end at the support's edge. Once it dwarfs
+    # the others its size cancels, so it is capped where its inverse is still held.
+    cap = math.log(jnp.finfo(p.dtype).max) / 2
+    weights = jnp.where(p == 0, 0, jnp.exp(at_most((1 - a) * log_p, cap)))
     return _tangent(weights, tangent, axes)
 
 

@@ -11,7 +11,6 @@ from jax.typing import ArrayLike
 
 from jaxact._activations.exponential import SELU_FLOOR
 from jaxact._activations.rectifiers import leak
-from jaxact._activations.simplex import normalize
 from jaxact._core.activation import activation
 from jaxact._core.claims import Claims
 from jaxact._core.derivatives import (
@@ -35,6 +34,7 @@ from jaxact._kernels.exp import (
     UNDERFLOW,
 )
 from jaxact._kernels.rows import masked, shift
+from jaxact._kernels.softmax import softmax
 
 _Rate = Annotated[ArrayLike, Domain("in [0, 1)", lambda v: (v >= 0) & (v < 1))]
 _Upper = Annotated[ArrayLike, dataclasses.replace(FINITE, not_below="lower")]
@@ -166,7 +166,7 @@ def gumbel_softmax(
     if not isinstance(temperature, float):
         temperature = jnp.where(temperature < jnp.finfo(d.dtype).tiny, 1, temperature)
     scores = _cooled(masked(d, ~hopeless, 0), temperature)
-    y = normalize(masked(scores, ~hopeless, -math.inf), axes)
+    y = softmax(masked(scores, ~hopeless, -math.inf), axes)
     if hard:
         # ceil is 1 for the winner, 0 in an empty row, and keeps NaN.
         y = straight_through(jnp.ceil(y) * _first_largest(d, axes).astype(y.dtype), y)

@@ -161,7 +161,8 @@ def _evaluate(
         return round_like(formula(*arrays), arrays)
     # In a narrow type, a float32 residual would outweigh the input.
     narrow = dtype != working_dtype(dtype) and definition.kind != "random"
-    return widened(formula, arrays, recompute=keeps != "residuals" or narrow)
+    along_rows = bool(definition.having(Role.MASK))
+    return widened(formula, arrays, keeps != "residuals" or narrow, along_rows)
 
 
 def _input_arrays(definition: Definition, given: dict[str, Any]) -> list[Array]:

@@ -29,8 +29,11 @@ class Form(enum.Enum):
     KERNEL = "the portable form inside a Pallas kernel, which has no checkpoints"
 
 
-# A part of jit's cache key. While it is None, the platform decides.
+# Both are parts of jit's cache key. While the first is None, the platform decides.
 _chosen = jax.make_user_context(None)
+rounding_to = jax.make_user_context(
+    None
+)  # The narrow dtype of the result, if it has one.
 
 
 @contextlib.contextmanager
@@ -59,13 +62,18 @@ def current() -> Form:
     return Form.CPU if on_cpu and jax.default_backend() == "cpu" else Form.PORTABLE
 
 
+def rounds_to_16_bits() -> bool:
+    """Whether the activation's result has at most 16 bits, so less care will do."""
+    return rounding_to.value is not None
+
+
 def pinned(fn: Callable[P, T]) -> Callable[P, T]:
     """`fn` in the current form, however much later JAX traces it, as it does a rule."""
-    form = current()
+    form, narrow = current(), rounding_to.value
 
     @functools.wraps(fn)
     def in_form(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _chosen(form):
+        with _chosen(form), rounding_to(narrow):
             return fn(*args, **kwargs)
 
     return in_form
@@ -83,6 +91,23 @@ def either(*, cpu: Callable[P, T], portable: Callable[P, T]) -> Callable[P, T]:
 def checkpoint(fn: Callable[P, T]) -> Callable[P, T]:
     """`fn`, recomputed by the backward pass. A kernel has no memory traffic to save."""
     return fn if current() is Form.KERNEL else jax.checkpoint(fn, prevent_cse=False)
+
+
+def has_softmax_library(x: Array, axes: tuple[int, ...]) -> bool:
+    """Whether XLA runs a plain softmax of `x` in its CPU library, with one tree sum.
+
+    It does from about 2¹² entries, which leaves room for sharding. Down a column the
+    tree is coarser, and its rounding stays within the bound only for a short one.
+    """
+    large = isinstance(x.size, int) and x.size >= 2**16  # A size may be symbolic.
+    if (
+        not large
+        or current() is not Form.CPU
+        or x.dtype != np.float32
+        or len(axes) != 1
+    ):
+        return False
+    return rounds_to_16_bits() or axes[0] == x.ndim - 1 or x.shape[axes[0]] <= 1024
 
 
 def barrier(x: Array) -> Array:

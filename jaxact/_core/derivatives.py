@@ -18,19 +18,24 @@ from jaxact._jaxpr import programs
 
 Kernel = Callable[..., Array]
 Partial = Callable[..., ArrayLike] | None
+Operands = dict[int, Array]  # The traced arguments, by position.
 # By the position of an argument: its tangent, and whether that may be other than 0.
 Tangents = dict[int, tuple[Array, Array | None]]
+
+
+def deferred(linear: Kernel, tangent: Array) -> Array:
+    """`linear(tangent)`, which keeps only what it closes over for the backward pass."""
+    # Only a checkpoint's derivative can be transposed, and this map is its own.
+    y: Array = jax.jvp(backend.checkpoint(linear), (tangent,), (tangent,))[1]
+    return y
 
 
 def select(mask: ArrayLike | None, tangent: Array) -> Array:
     """The tangent where a mask holds, else 0, even if it is inf or NaN there."""
     if mask is None:
         return tangent
-    # Without the checkpoint, the backward pass would keep the zeros as an array. Only
-    # a checkpoint's derivative can be transposed, and this map is its own derivative.
-    keep = backend.checkpoint(lambda t: jnp.where(mask, t, 0))
-    selected: Array = jax.jvp(keep, (tangent,), (tangent,))[1]
-    return selected
+    # Or the backward pass would keep the zeros as an array.
+    return deferred(lambda t: jnp.where(mask, t, 0), tangent)
 
 
 @jax.custom_jvp
@@ -60,28 +65,28 @@ def with_rule(
         return value(*args)
     constants = [None if i in traced else a for i, a in enumerate(args)]
 
-    def complete(operands: dict[int, Array]) -> list[Any]:
+    def complete(operands: Operands) -> list[Any]:
         return [operands.get(i, constant) for i, constant in enumerate(constants)]
 
-    @jax.custom_jvp
-    @backend.pinned
-    def kernel(operands: dict[int, Array], perturbed: dict[int, Array]) -> Array:
-        return value(*complete(operands))
+    def differentiable(fn: Callable[[Operands], Array]) -> Callable[[Operands], Array]:
+        kernel = jax.custom_jvp(backend.pinned(lambda operands, _: fn(operands)))
+        kernel.defjvp(jvp)
+        flagged = moving if len(moving) > 1 else []
+        return lambda given: kernel(
+            given, {i: _is_perturbed(given[i]) for i in flagged}
+        )
 
-    def call(operands: dict[int, Array]) -> Array:
-        flags = {i: _is_perturbed(operands[i]) for i in moving if len(moving) > 1}
-        return kernel(operands, flags)
-
-    @kernel.defjvp
     @backend.pinned
-    def kernel_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-        (operands, perturbed), (given, _) = primals, tangents
-        # The scan of JAX 0.10 takes apart what is outside a checkpoint. It would drop
-        # this rule for higher orders, and hoist each constant as a full-size array.
-        y = backend.checkpoint(call)(operands)
-        found = {i: (given[i], perturbed.get(i)) for i in moving}
+    def jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        (operands, perturbed), (along, _) = primals, tangents
+        # The scan of JAX 0.10 opens the outermost rule of a result, but not a checkpoint
+        # inside it. Bare, it would lose its higher orders and store each constant.
+        y = shielded(operands)
+        found = {i: (along[i], perturbed.get(i)) for i in moving}
         return y, rule(complete(operands), y, found)
 
+    call = differentiable(lambda operands: value(*complete(operands)))
+    shielded = differentiable(backend.checkpoint(call))
     return call(traced)
 
 
@@ -89,7 +94,8 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
     """Give an elementwise function hand-written derivatives, in both modes.
 
     Use it where automatic differentiation of the formula cancels, overflows or picks
-    the wrong slope at a kink. It goes below `activation`, or on a helper.
+    the wrong slope at a kink. It goes below `activation`, or on a helper. Like
+    `jax.jit`, it needs pure functions.
 
     Args:
         partials: One for each of the function's arguments, in order. Each takes all the
@@ -129,11 +135,23 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
             )  # type: ignore[arg-type]
             return value(*bound.args, **bound.kwargs)
 
+        # jit traces each piece once, however many layers and orders use it.
+        @functools.partial(jax.jit, static_argnums=0)
+        def traced(others: tuple[Any, ...], arrays: Operands) -> Array:
+            args = [arrays.get(i, other) for i, other in enumerate(others)]
+            return with_rule(by_position, rule, args)
+
         @functools.wraps(value)
         def kernel(*args: Any, **kwargs: Any) -> Array:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
-            return with_rule(by_position, rule, list(bound.arguments.values()))
+            given = list(bound.arguments.values())
+            if not any(isinstance(a, jax.core.Tracer) for a in given):
+                return value(*args, **kwargs)
+            arrays = {i: a for i, a in enumerate(given) if hasattr(a, "dtype")}
+            others = tuple(None if i in arrays else a for i, a in enumerate(given))
+            y: Array = backend.pinned(traced)(others, arrays)
+            return y
 
         return kernel
 

@@ -21,25 +21,36 @@ def has_inf(dtype: DTypeLike) -> bool:
     return bool(np.isinf(np.array(np.inf).astype(dtype)))
 
 
-def widened(body: Kernel, inputs: Sequence[Array], recompute: bool = True) -> Array:
-    """Run `body` on the inputs in their working dtype, and round its result."""
-    work = working_dtype(jnp.result_type(*inputs))
+def widened(
+    body: Kernel, inputs: Sequence[Array], recompute: bool, along_rows: bool = False
+) -> Array:
+    """Run `body` on the inputs in their working dtype, and round its result.
+
+    Args:
+        recompute: Keep only the inputs for the backward pass.
+        along_rows: It has sums, so it is left open to XLA's library for those.
+    """
+    dtype = jnp.result_type(*inputs)
+    work = working_dtype(dtype)
+    barrier: Kernel = jnp.asarray if along_rows else backend.barrier
 
     def wide(*inputs: Array) -> Array:
-        y = body(*(backend.barrier(backend.cast(x, work)) for x in inputs))
-        return backend.barrier(y.astype(work))
+        y = body(*(barrier(backend.cast(x, work)) for x in inputs))
+        return barrier(y.astype(work))
 
-    return round_like(recomputed(wide, *inputs) if recompute else wide(*inputs), inputs)
+    with backend.rounding_to(None if dtype == work else dtype):
+        y = recomputed(wide, *inputs) if recompute else wide(*inputs)
+    return round_like(y, inputs, jnp.astype if along_rows else backend.cast)
 
 
-def round_like(y: Array, inputs: Sequence[Array]) -> Array:
+def round_like(y: Array, inputs: Sequence[Array], cast: Kernel = backend.cast) -> Array:
     """Round `y` to the dtype of `inputs`, weakly typed if they all are."""
     dtype = jnp.result_type(*inputs)
     if y.dtype != dtype and not has_inf(dtype):
         # A type without inf would turn an overflow into NaN.
         largest = float(jnp.finfo(dtype).max)
         y = straight_through(jnp.clip(y, -largest, largest), y)
-    y = backend.cast(y, dtype)
+    y = cast(y, dtype)
     if not all(x.weak_type for x in inputs):
         return y
     # No cast restores a weak type, but an update keeps that of its operand.

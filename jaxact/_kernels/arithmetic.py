@@ -5,6 +5,8 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
+from jaxact._core import backend
+
 # A parameter is a Python number while it has its default, and otherwise an array.
 Scalar = Array | float
 
@@ -22,9 +24,10 @@ def clamp(x: Array, limit: Scalar) -> Array:
     return at_most(at_least(x, -limit), limit)
 
 
-def with_sign(size: Array, x: Array) -> Array:
-    """`size`, which is not negative, with the sign of x."""
-    return jnp.where(x < 0, -size, size)
+# A size, which is not negative, with the sign of x.
+with_sign = backend.either(
+    cpu=jnp.copysign, portable=lambda size, x: jnp.where(x < 0, -size, size)
+)
 
 
 def is_moderate(scale: Scalar) -> bool:
@@ -53,6 +56,11 @@ def over(x: Array, scale: Scalar) -> Array:
     huge = scale > float(jnp.finfo(x.dtype).max) / 8
     x = jnp.where(huge & (jnp.abs(x) > 1), x / 8, x)
     return x / jnp.where(huge, scale / 8, scale)
+
+
+def lost_in_division(u: Array, scale: Scalar) -> Array:
+    """Where u = x / scale may underflow though x counts. A curve there is a line."""
+    return (scale > 2**8) & (jnp.abs(u) < 2.0**-60)
 
 
 def polynomial(terms: tuple[Scalar, ...], x: Array) -> Array:

@@ -5,7 +5,6 @@ arithmetic, which XLA fuses into its neighbours and recomputes in the backward p
 accelerator has an instruction for it, which the portable form uses.
 """
 
-import functools
 import math
 
 import jax.numpy as jnp
@@ -57,28 +56,40 @@ def _reduce(x: Array, exact: bool) -> tuple[Array, Array, tuple[float, ...]]:
 
 
 def _exp_by_bits(x: Array, exact: bool) -> Array:
-    power, r, terms = _reduce(at_most(x, np.finfo(x.dtype).maxexp * math.log(2)), exact)
+    power, r, terms = _reduce(x, exact and not backend.rounds_to_16_bits())
     return power * polynomial((1, *terms), r)
 
 
-_exp, _quick_exp = (
-    backend.either(
-        cpu=functools.partial(_exp_by_bits, exact=exact), portable=lambda x: jnp.exp(x)
-    )
-    for exact in (True, False)
+_exp = backend.either(cpu=_exp_by_bits, portable=lambda x, exact: jnp.exp(x))
+# The bits of 2^n end at inf. A larger n would spill into the sign.
+_capped = backend.either(
+    cpu=lambda x: at_most(x, np.finfo(x.dtype).maxexp * math.log(2)),
+    portable=lambda x: x,
 )
 
 
 @derivatives(lambda x: exp(x))
 def exp(x: Array) -> Array:
     """e^x. It may already be inf within a factor √2 of the largest number."""
-    return _exp(x)
+    return _exp(_capped(x), True)
 
 
 @derivatives(lambda x: quick_exp(x))
 def quick_exp(x: Array) -> Array:
     """`exp` of a point within one ULP of x: for slopes, and for a rounded x."""
-    return _quick_exp(x)
+    return _exp(_capped(x), False)
+
+
+@derivatives(lambda x: exp_to_88(x))
+def exp_to_88(x: Array) -> Array:
+    """`exp` for x ≤ 88, which saves a step."""
+    return _exp(x, True)
+
+
+@derivatives(lambda x: quick_exp_to_88(x))
+def quick_exp_to_88(x: Array) -> Array:
+    """`quick_exp` for x ≤ 88."""
+    return _exp(x, False)
 
 
 def scaled_tail(f: Kernel, u: Array, a: Scalar, b: Scalar = 1.0) -> Array:
@@ -109,7 +120,7 @@ def _expm1_by_series(x: Array) -> Array:
 _expm1 = backend.either(cpu=_expm1_by_bits, portable=_expm1_by_series)
 
 
-@derivatives(quick_exp)
+@derivatives(quick_exp_to_88)
 def expm1_nonpositive(x: Array) -> Array:
     """e^x - 1 for x ≤ 0."""
     return _expm1(x)
@@ -125,5 +136,5 @@ def exprel_slope_nonpositive(x: Array) -> Array:
     """The derivative of (e^x - 1) / x, for finite x ≤ 0."""
     near, far = at_least(x, -1), at_most(x, -1)
     series = 1 + (near - 1) * exp_remainder_minus_1_to_0(near)
-    direct = (far * exp(far) - expm1_nonpositive(far)) / (far * far)
+    direct = (far * exp_to_88(far) - expm1_nonpositive(far)) / (far * far)
     return jnp.where(x < -1, direct, series)

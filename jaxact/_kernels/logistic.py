@@ -10,11 +10,11 @@ from jax import Array
 from jaxact._core.derivatives import Kernel, derivatives
 from jaxact._kernels import coefficients
 from jaxact._kernels.arithmetic import Scalar, clamp, polynomial
-from jaxact._kernels.exp import exp, quick_exp
+from jaxact._kernels.exp import exp, exp_to_88, quick_exp_to_88
 from jaxact._kernels.log import log1p_0_to_1
 
 # From here on tanh rounds to 1.
-_TANH_LIMIT = {"float32": 9.5, "float64": 20.0}
+TANH_LIMIT = {"float32": 9.5, "float64": 20.0}
 
 
 def gate(x: Scalar, u: Array, exp: Kernel = exp) -> Array:
@@ -30,7 +30,7 @@ def sigmoid(x: Array) -> Array:
 @derivatives(lambda x: -bell(x) * tanh(x / 2))
 def bell(x: Array) -> Array:
     """The slope of sigmoid. The usual s (1 - s) loses the whole right tail."""
-    e = quick_exp(-jnp.abs(x))
+    e = quick_exp_to_88(-jnp.abs(x))
     return e / (1 + e * (2 + e))
 
 
@@ -41,7 +41,7 @@ def tanh(x: Array) -> Array:
     Written as w / (|w| + gap²) it cannot pass 1, and near 1 it is insensitive to the
     rounding of n and d. A direct quotient needs a higher degree, and errs more.
     """
-    x = clamp(x, _TANH_LIMIT[x.dtype.name])
+    x = clamp(x, TANH_LIMIT[x.dtype.name])
     z = x * x
     p, q = coefficients.TANH_HALF[x.dtype.name]
     n, d = x + x * z * polynomial(p[1:], z), polynomial(q, z)
@@ -51,4 +51,4 @@ def tanh(x: Array) -> Array:
 
 @derivatives(sigmoid)
 def softplus(x: Array) -> Array:
-    return jnp.where(x > 0, x, 0) + log1p_0_to_1(exp(-jnp.abs(x)))
+    return jnp.where(x > 0, x, 0) + log1p_0_to_1(exp_to_88(-jnp.abs(x)))

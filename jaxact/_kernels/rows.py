@@ -2,19 +2,14 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxact._core import backend
-from jaxact._core.derivatives import derivatives
+from jaxact._core.derivatives import Kernel, deferred, derivatives
 from jaxact._kernels.arithmetic import at_least
-
-Axes = tuple[int, ...]
-
-
-def row_sum(x: Array, axes: Axes) -> Array:
-    return jnp.sum(x, axes, keepdims=True)
+from jaxact._kernels.sums import Axes, sum_of
 
 
 def share(part: Array, total: Array) -> Array:
@@ -26,8 +21,19 @@ def masked(x: ArrayLike, where: ArrayLike | None, fill: float) -> Array:
     return jnp.asarray(x) if where is None else jnp.where(where, x, fill)
 
 
-@derivatives(lambda x, top: (x != -math.inf) & (top != math.inf), None)
-def _below(x: Array, top: Array) -> Array:
+def row_top(x: Array, axes: Axes) -> Array:
+    """Each row's maximum, which is finite for an empty row, and has no derivative."""
+    top = jnp.expand_dims(lax.reduce_max(lax.stop_gradient(x), axes), axes)
+    return at_least(top, float(jnp.finfo(x.dtype).min))
+
+
+def takes_part(x: Array, top: Array) -> Array:
+    """Where a score has a gradient: not at -inf, nor in a row that holds +inf."""
+    return (x != -math.inf) & (top != math.inf)
+
+
+@derivatives(takes_part, None)
+def below(x: Array, top: Array) -> Array:
     # Choosing 0 for the top entries avoids inf - inf. It also holds when XLA fuses the
     # caller's multiplication into the subtraction, but not into the maximum.
     return jnp.where(x >= top, 0, x - top)
@@ -36,21 +42,28 @@ def _below(x: Array, top: Array) -> Array:
 def shift(x: ArrayLike, axes: Axes, where: ArrayLike | None) -> Array:
     """x minus its row's maximum, and -inf where masked.
 
-    No tangent passes for entries at -inf, nor in a row that holds +inf. The maximum
-    counts as a constant, so what follows must ignore a shift of the row.
+    The maximum counts as a constant, so what follows must ignore a shift of the row.
     """
     x = masked(x, where, -math.inf)
-    lowest = float(jnp.finfo(x.dtype).min)
-    top = jnp.expand_dims(lax.reduce_max(lax.stop_gradient(x), axes), axes)
-    return _below(x, at_least(top, lowest))
+    return below(x, row_top(x, axes))
 
 
-def center(tangent: Array, weights: Array, axes: Axes) -> Array:
-    """Subtract from each row its mean under `weights`, which sum to 1.
+def times_jacobian(weights: Array, shares: Array, vector: Array, axes: Axes) -> Array:
+    """Apply diag(w) - w sᵀ, where the shares s are the weights over their sum.
 
-    Where one weight has rounded to 1, the first pass leaves 0 for that entry, and the
-    second recovers what the small weights owe it.
+    An entry with a negative weight takes no part, whatever the vector holds there.
+    Where one share has rounded to 1, subtracting the mean leaves 0 for that entry. A
+    second mean then recovers what the small shares owe it.
     """
+
+    def term(v: Array, s: Array) -> Array:
+        return jnp.where(s < 0, 0, s * v)
+
     for _ in range(2):
-        tangent = tangent - backend.barrier(row_sum(weights * tangent, axes))
-    return tangent
+        vector = vector - sum_of(term, vector, shares, axes=axes)
+    return term(vector, weights)
+
+
+def transposed(pull_back: Kernel, tangent: Array) -> Array:
+    """The tangent, from a map that is written for the cotangent, to be fast there."""
+    return deferred(lambda t: jax.linear_transpose(pull_back, t)(t)[0], tangent)

@@ -79,6 +79,26 @@ def block_step(lib, gated, scanned, layer=block, depth=4, width=128):
     return _training_step(layer, block_weights(depth, width), x, scanned)
 
 
+def cross_entropy(lib, logits):
+    labels = jnp.arange(len(logits))[:, None] % logits.shape[-1]
+    return -jnp.take_along_axis(lib.log_softmax(logits), labels, -1).mean()
+
+
+def cross_entropy_step(lib, logits):
+    return jax.value_and_grad(functools.partial(cross_entropy, lib))(logits)
+
+
+def attend(lib, q, k, v):
+    """Causal attention on arrays of shape (batch, heads, tokens, width)."""
+    scores = jnp.einsum("bhqd,bhkd->bhqk", q, k) * q.shape[-1] ** -0.5
+    causal = jnp.tri(q.shape[2], dtype=bool)[None, None]
+    return lib.softmax(scores, where=causal) @ v
+
+
+def attention_step(lib, *qkv):
+    return jax.grad(lambda qkv: jnp.square(attend(lib, *qkv)).sum())(qkv)
+
+
 def physics_step(act, depth=4, width=64, points=2048):
     """A step on the residual of u'' + u = 0, which differentiates `act` three times."""
     weights = _weights(depth, "float32", 0, w=(width, width), b=(width,))

@@ -34,9 +34,9 @@ def inverse_tail(x):
     return mp.exp(-x * x / 2) / (2 * mp.ncdf(-x))
 
 
-def tanh_remainder(z):
+def tanh_fraction(z):
     x = mp.sqrt(z)
-    return (x - mp.tanh(x)) / x**3
+    return (x**3 / (x - mp.tanh(x)) - 3) / z - 1
 
 
 # name: (what is approximated, function, {dtype: (interval, degrees)})
@@ -67,10 +67,10 @@ TARGETS = {
         lambda z: 2 * mp.tanh(mp.sqrt(z) / 2) / mp.sqrt(z),
         {"float32": ((0, 9.5**2), (3, 2)), "float64": ((0, 20**2), (6, 6))},
     ),
-    "TANH_REMAINDER": (
-        "(x - tanh(x)) / x^3, in z = x^2",
-        tanh_remainder,
-        {"float32": ((0, 1), (7, 0)), "float64": ((0, 1), (15, 0))},
+    "TANH_FRACTION": (
+        "k, in x - tanh(x) = x z / (3 + z + z k), in z = x^2",
+        tanh_fraction,
+        {"float32": ((0, 9.5**2), (3, 3)), "float64": ((0, 20**2), (9, 9))},
     ),
 }
 # How much of a fit's relative error reaches the kernel's result, where it is not all.
@@ -78,6 +78,7 @@ IMPORTANCE = {
     "NORMAL_TAIL": lambda x: 1 - ASYMPTOTE * x / inverse_tail(x),
     # The far end counts extra, so that the result rounds to exactly 1 there.
     "TANH_HALF": lambda z: mp.sech(mp.sqrt(z)) * (1 + z / 50),
+    "TANH_FRACTION": lambda z: 1 / (1 + (3 + z) / (z * tanh_fraction(z))),
 }
 
 
