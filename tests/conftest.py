@@ -1,8 +1,13 @@
 """Every test runs under JAX's strictest settings, with seeded hypothesis."""
 
+import contextlib
+
 import hypothesis
 import jax
 import pytest
+
+import jaxact
+from jaxact._core import backend
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -29,4 +34,23 @@ def x64():
 def standard_promotion():
     """JAX's defaults, for third-party code that relies on them."""
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
+
+
+def pytest_addoption(parser):
+    parser.addoption("--portable", action="store_true", help="test the portable form")
+    parser.addoption(
+        "--no-barriers", action="store_true", help="make every barrier the identity"
+    )
+
+
+def pytest_configure(config):
+    if config.option.no_barriers:
+        backend.barrier = lambda x: x
+
+
+@pytest.fixture(autouse=True)
+def form(request):
+    chosen = request.config.option.portable
+    with jaxact.portable() if chosen else contextlib.nullcontext():
         yield

@@ -14,18 +14,20 @@ from jaxact._core.derivatives import (
 from jaxact._core.roles import (
     Positive,
 )
-from jaxact._kernels.arithmetic import lost_in_division
 from jaxact._kernels.arithmetic import (
     Scalar,
     at_least,
     at_most,
+    is_moderate,
+    lost_in_division,
     over,
     times,
 )
-from jaxact._kernels.exp import exp
 from jaxact._kernels.exp import (
     UNDERFLOW,
+    exp,
     exp_remainder_minus_1_to_0,
+    exp_to_88,
     expm1_nonpositive,
     exprel_slope_nonpositive,
     quick_exp_to_88,
@@ -65,15 +67,21 @@ def exponential(x: ArrayLike) -> Array:
     return _exponential(x)
 
 
+def _elu_slope(x: Array, alpha: Scalar, scale: Scalar) -> Array:
+    below = scaled_tail(quick_exp_to_88, at_most(x, 0), alpha, scale)
+    return jnp.where(x > 0, scale, below)
+
+
 @derivatives(
-    lambda x, below, above: jnp.where(
-        x > 0, above, scaled_tail(quick_exp_to_88, at_most(x, 0), below)
-    ),
-    lambda x, below, above: expm1_nonpositive(at_most(x, 0)),
-    lambda x, below, above: jnp.where(x > 0, x, 0),
+    _elu_slope,
+    lambda x, alpha, scale: scale * expm1_nonpositive(at_most(x, 0)),
+    lambda x, alpha, scale: _elu(x, alpha, 1.0),
 )
-def _elu(x: Array, below: Array, above: Array) -> Array:
-    return jnp.where(x > 0, above * x, below * expm1_nonpositive(at_most(x, 0)))
+def _elu(x: Array, alpha: Scalar, scale: Scalar) -> Array:
+    m = expm1_nonpositive(at_most(x, 0))
+    if is_moderate(alpha) and is_moderate(scale):  # Their product then rounds once.
+        return jnp.where(x > 0, scale * x, scale * alpha * m)
+    return scale * jnp.where(x > 0, x, alpha * m)
 
 
 @activation(
@@ -137,7 +145,7 @@ def selu(
 
     Klambauer et al. (2017), arXiv:1706.02515.
     """
-    return _elu(x, scale * alpha, scale)
+    return _elu(x, alpha, scale)
 
 
 def _celu_by_alpha(x: Array, alpha: Array) -> Array:
@@ -182,7 +190,8 @@ def celu(x: ArrayLike, alpha: Positive = 1.0) -> Array:
 
 def _xielu_slope(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
     below = alpha_n * expm1_nonpositive(at_most(x, 0))
-    return jnp.where(x > 0, times(x, 2 * alpha_p), below) + beta
+    half = times(x, alpha_p)
+    return jnp.where(x > 0, half + (half + beta), below + beta)
 
 
 def _xielu_below(x: Array, alpha_n: Scalar, beta: Scalar) -> Array:
@@ -190,9 +199,8 @@ def _xielu_below(x: Array, alpha_n: Scalar, beta: Scalar) -> Array:
     near = at_least(x, -1)
     # e^x - 1 - x cancels near 0. Far away, the two linear terms would give inf - inf.
     series = near * (beta + alpha_n * near * exp_remainder_minus_1_to_0(near))
-    return jnp.where(
-        x < -1, alpha_n * expm1_nonpositive(x) + times(x, beta - alpha_n), series
-    )
+    far = (alpha_n * exp_to_88(x) - beta) + times(x + 1, beta - alpha_n)
+    return jnp.where(x < -1, far, series)
 
 
 @derivatives(

@@ -17,7 +17,6 @@ from jaxact._kernels import coefficients, logistic
 from jaxact._kernels.arithmetic import (
     clamp,
     polynomial,
-    with_sign,
 )
 from jaxact._kernels.exp import (
     expm1_nonpositive,

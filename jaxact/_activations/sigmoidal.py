@@ -17,10 +17,10 @@ from jaxact._core.roles import (
     Positive,
 )
 from jaxact._kernels import logistic, normal
-from jaxact._kernels.arithmetic import lost_in_division
 from jaxact._kernels.arithmetic import (
     Scalar,
     clamp,
+    lost_in_division,
     over,
     polynomial,
     with_sign,

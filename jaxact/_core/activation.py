@@ -52,7 +52,7 @@ def activation(
 
     Args:
         body: The formula. Its input is an array of float32 or float64. A parameter is
-            an array of that dtype and rank, or its default.
+            an array of that dtype that broadcasts to it, or its default.
         claims: What it promises, for `jaxact.testing.check_claims`. Give several for
             several settings of its parameters.
         keeps: What the backward pass keeps. With "input" it recomputes all else. With

@@ -14,9 +14,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
-from jaxact._jaxpr.primitives import cast_primitive
+from jaxact._jaxpr.primitives import cast_primitive, selection_primitive
 from jaxact._jaxpr.state import in_pallas_kernel
 
 P = ParamSpec("P")
@@ -121,6 +121,23 @@ def barrier(x: Array) -> Array:
         return x
     info = np.finfo(x.dtype)
     return lax.reduce_precision(x, info.nexp, info.nmant)
+
+
+_select_or_minus_zero = selection_primitive(-0.0)
+
+
+def zero_unless(mask: ArrayLike, x: Array, after_scatter: bool = False) -> Array:
+    """`jnp.where(mask, x, 0)`.
+
+    The gradient of picking a label is a scatter into zeros. XLA's GPU compiler shares
+    those with any other zeros of that shape, and then keeps a second copy. So for a
+    cotangent that may come `after_scatter`, the portable form fills in -0.0.
+    """
+    if current() is Form.KERNEL:  # Mosaic GPU cannot select by a scalar.
+        mask = jnp.broadcast_to(mask, jnp.broadcast_shapes(jnp.shape(mask), x.shape))
+    if after_scatter and current() is Form.PORTABLE:
+        return _select_or_minus_zero(jnp.asarray(mask), x)
+    return jnp.where(mask, x, 0)
 
 
 def _cast_by_bits(x: Array, dtype: np.dtype) -> Array:

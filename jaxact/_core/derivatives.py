@@ -35,7 +35,7 @@ def select(mask: ArrayLike | None, tangent: Array) -> Array:
     if mask is None:
         return tangent
     # Or the backward pass would keep the zeros as an array.
-    return deferred(lambda t: jnp.where(mask, t, 0), tangent)
+    return deferred(lambda t: backend.zero_unless(mask, t), tangent)
 
 
 @jax.custom_jvp
@@ -45,12 +45,12 @@ def _is_perturbed(x: Array) -> Array:
     A custom rule gets zeros for the tangent of an argument that is not, and those would
     turn an infinite partial into NaN. Pallas refuses JAX's own cure, symbolic zeros.
     """
-    return jnp.asarray(False)
+    return jnp.equal(0, 1)  # Mosaic GPU cannot return a literal.
 
 
 @_is_perturbed.defjvp
 def _is_perturbed_jvp(primals: Any, tangents: Any) -> tuple[Array, np.ndarray]:
-    return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
+    return jnp.equal(1, 1), np.zeros((), jax.dtypes.float0)
 
 
 def with_rule(
@@ -191,7 +191,7 @@ def recomputed(fn: Kernel, *args: Array) -> Array:
                 inputs = [*operands[:i], moved[i], *operands[i + 1 :]]
                 (term,) = programs.evaluate(jaxpr, inputs)
                 terms.append(
-                    term if perturbed is None else jnp.where(perturbed, term, 0)
+                    term if perturbed is None else backend.zero_unless(perturbed, term)
                 )
             total: Array = functools.reduce(operator.add, terms)
             return total

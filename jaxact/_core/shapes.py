@@ -10,7 +10,7 @@ from jaxact._core.roles import Axis
 
 
 def align(function: str, name: str, value: Array, shape: tuple[int, ...]) -> Array:
-    """Give `value` the rank of `shape`, aligned to its trailing axes."""
+    """Give `value` the rank of `shape`, aligned to its trailing axes. A scalar stays."""
     padded = (1,) * (len(shape) - value.ndim) + value.shape
     if len(padded) > len(shape) or any(
         size != 1 and size != full for size, full in zip(padded, shape, strict=True)
@@ -20,7 +20,7 @@ def align(function: str, name: str, value: Array, shape: tuple[int, ...]) -> Arr
             f"to the input's shape {shape}. It aligns to the trailing axes: add axes "
             "of length 1 after it to reach an earlier one."
         )
-    return lax.broadcast_to_rank(value, len(shape))
+    return lax.broadcast_to_rank(value, len(shape)) if value.ndim else value
 
 
 def resolve_axes(function: str, axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""The two primitives that jaxact adds to JAX. Neither appears in the portable form."""
+"""The primitives that jaxact adds to JAX. None is in the portable form of a value."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +32,25 @@ def cast_primitive(on_cpu: Callable[..., Array]) -> Callable[..., Array]:
         lowering = mlir.lower_fun(rule, multiple_results=False)
         mlir.register_lowering(primitive, lowering, platform=platform)
     return cast
+
+
+def selection_primitive(fill: float) -> Callable[[Array, Array], Array]:
+    """`where(mask, t, fill)` for a `fill` of ±0, which its transpose uses too."""
+
+    def plainly(mask: Array, t: Array) -> Array:
+        return jnp.where(mask, t, fill)
+
+    primitive = Primitive("jaxact_select")
+    primitive.def_impl(plainly)
+    primitive.def_abstract_eval(lambda mask, t: t)
+    ad.defjvp(primitive, None, lambda tangent, mask, t: primitive.bind(mask, tangent))
+    ad.primitive_transposes[primitive] = lambda cotangent, mask, t: [
+        None,
+        primitive.bind(mask, ad.instantiate_zeros(cotangent)),
+    ]
+    batching.defbroadcasting(primitive)
+    mlir.register_lowering(primitive, mlir.lower_fun(plainly, multiple_results=False))
+    return primitive.bind
 
 
 def marker_primitive(differentiated: Callable[..., Any]) -> Any:

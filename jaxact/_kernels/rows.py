@@ -35,8 +35,9 @@ def takes_part(x: Array, top: Array) -> Array:
 @derivatives(takes_part, None)
 def below(x: Array, top: Array) -> Array:
     # Choosing 0 for the top entries avoids inf - inf. It also holds when XLA fuses the
-    # caller's multiplication into the subtraction, but not into the maximum.
-    return jnp.where(x >= top, 0, x - top)
+    # caller's multiplication into the subtraction, but not into the maximum. The sign of
+    # that 0 saves memory on a GPU, as `backend.zero_unless` explains.
+    return jnp.where(x >= top, -0.0, x - top)
 
 
 def shift(x: ArrayLike, axes: Axes, where: ArrayLike | None) -> Array:

@@ -97,7 +97,7 @@ def _rest(x: Array, top: Array, axes: Axes) -> Array:
     """Σ e^(x - top) - 1. The top's 1 is kept apart, so a small sum survives."""
 
     def lesser(x: Array, top: Array) -> Array:
-        return jnp.where(x >= top, 0, exp_to_88(x - top))
+        return jnp.where(x >= top, -0.0, exp_to_88(x - top))
 
     def guarded(x: Array, top: Array) -> Array:
         tops = sum_of(lambda x, top: (x >= top).astype(x.dtype), x, top, axes=axes)
@@ -130,16 +130,17 @@ def _log_softmax_rule(args: list[Any], y: Array, tangents: Tangents) -> Array:
     rest = _rest(lax.stop_gradient(x), top, axes)
 
     def active(g: Array, x: Array) -> Array:
-        return jnp.where(x == -math.inf, 0, g)
+        return backend.zero_unless(x != -math.inf, g, after_scatter=True)
 
     def pull_back(g: Array) -> Array:
         leads = (x >= top) & (rest < 0.5)
         p = jnp.where(leads, -rest, exp_to_88(below(x, top))) * (1 / (1 + rest))
         p = straight_through(p, jnp.exp(log_softmax(x, axes)))  # for higher orders
+        one = jnp.where(leads, 1, -0.0).astype(g.dtype)
         # XLA adds g up once. In forward mode these are two sums, which must stay apart.
         small = p * sum_of(active, g, x, axes=axes)
-        large = active(g - jnp.where(leads, sum_of(active, g, x, axes=axes), 0), x)
-        return jnp.where(takes_part(x, top), large - small, 0)
+        large = active(g - one * sum_of(active, g, x, axes=axes), x)
+        return backend.zero_unless(takes_part(x, top), large - small, True)
 
     return transposed(pull_back, tangents[0][0])
 

@@ -8,17 +8,16 @@ import pytest
 from jaxact._probe.scan import COUNTS
 from jaxact._probe.ulp import sweep
 from tests.support.catalogue import ELEMENTWISE, each, other_settings, wide
-from tests.support.measure import against_float64, against_mpmath, orders
+from tests.support.measure import (
+    CEILINGS,
+    against_float64,
+    against_mpmath,
+    assert_within,
+    orders,
+)
 from tests.tools import exhaustive
 
 pytestmark = pytest.mark.usefixtures("x64")
-CEILINGS = (5, 6, 16)
-
-
-def assert_within(bounds, x, found):
-    for order, (bound, error) in enumerate(zip(bounds, found, strict=False)):
-        worst = error.argmax()
-        assert error[worst] <= bound, f"order {order}: {error[worst]} at {x[worst]!r}"
 
 
 def check_float64(record, x, bounds, params=None):

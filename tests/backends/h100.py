@@ -21,7 +21,7 @@ def _sharding():
     topology = topologies.get_topology_desc(
         "h100", "cuda", target_config=target, topology="1x1x1"
     )
-    return jax.sharding.SingleDeviceSharding(topology.devices[0])
+    return jax.NamedSharding(jax.sharding.Mesh(topology.devices, "gpu"), jax.P())
 
 
 def compile(fn, *args):

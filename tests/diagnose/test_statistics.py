@@ -206,7 +206,11 @@ def test_activation_stats_uses_a_custom_vjp():
     ("call", "error", "message"),
     [
         (lambda: jaxact.activation_stats(3, X), TypeError, "name or a callable"),
-        (lambda: jaxact.activation_stats(jaxact.relu, [1.0]), TypeError, "an array or a number"),
+        (
+            lambda: jaxact.activation_stats(jaxact.relu, [1.0]),
+            TypeError,
+            "an array or a number",
+        ),
         (lambda: jaxact.activation_stats(jaxact.glu, X), ValueError, "elementwise"),
         (lambda: jaxact.activation_stats(jaxact.softmax, X), ValueError, "elementwise"),
         (lambda: jaxact.diagnose(X), TypeError, "must be callable"),

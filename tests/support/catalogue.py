@@ -1,5 +1,7 @@
 """The registry, cut into the groups that tests loop over."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -10,11 +12,17 @@ ELEMENTWISE = [r for r in RECORDS if r.kind == "elementwise"]
 GATED = [r for r in RECORDS if r.kind == "gated"]
 SIMPLEX = [r for r in RECORDS if r.kind == "simplex"]
 ROWWISE = [r for r in RECORDS if "where" in r.definition.arguments]
+DROP_INS = [r for r in RECORDS if hasattr(jax.nn, r.name)]
 PARAMETERIZED = [r for r in RECORDS if r.definition.parameters]
 
 
 def each(records):
     return pytest.mark.parametrize("record", records, ids=lambda record: record.label)
+
+
+def jax_nn(record):
+    """The function of `jax.nn` that one of DROP_INS replaces."""
+    return functools.partial(getattr(jax.nn, record.name), **record.keywords)
 
 
 def unary(record, **params):

@@ -11,6 +11,13 @@ from tests.support import oracle
 from tests.support.catalogue import wide
 
 SIZE = 2**16  # One shape for all the sweeps, so that each function compiles once.
+CEILINGS = (5, 6, 16)
+
+
+def assert_within(bounds, x, found):
+    for order, (bound, error) in enumerate(zip(bounds, found, strict=False)):
+        worst = error.argmax()
+        assert error[worst] <= bound, f"order {order}: {error[worst]} at {x[worst]!r}"
 
 
 @functools.cache

@@ -88,6 +88,13 @@ def cross_entropy_step(lib, logits):
     return jax.value_and_grad(functools.partial(cross_entropy, lib))(logits)
 
 
+def head_step(lib, hidden, embedding):
+    """A language model's last layer and its loss."""
+    return jax.value_and_grad(lambda h, w: cross_entropy(lib, h @ w), (0, 1))(
+        hidden, embedding
+    )
+
+
 def attend(lib, q, k, v):
     """Causal attention on arrays of shape (batch, heads, tokens, width)."""
     scores = jnp.einsum("bhqd,bhkd->bhqk", q, k) * q.shape[-1] ** -0.5

@@ -1,12 +1,11 @@
 """What each activation is compared with."""
 
-import functools
-
 import jax
 import optax
 
 import jaxact
 from jaxact._core.precision import working_dtype
+from tests.support.catalogue import DROP_INS, jax_nn
 
 
 def jax_peer(record):
@@ -15,8 +14,8 @@ def jax_peer(record):
         project = jax.vmap(optax.projections.projection_simplex)
         # Optax's derivative rule fails on a narrow type.
         return lambda x: project(x.astype(working_dtype(x.dtype))).astype(x.dtype)
-    if hasattr(jax.nn, record.name):
-        return functools.partial(getattr(jax.nn, record.name), **record.keywords)
+    if record in DROP_INS:
+        return jax_nn(record)
     return record.claims.textbook and jaxact.textbook(record.name, **record.keywords)
 
 

@@ -22,10 +22,18 @@ def cases():
         shape = ENTRIES // n, n
         yield f"cross-entropy step, {n:,} classes", models.cross_entropy_step, [shape]
     for n in LENGTHS:
-        yield f"softmax, rows of {n:,}", lambda lib, x: lib.softmax(x), [(ENTRIES // n, n)]
+        yield (
+            f"softmax, rows of {n:,}",
+            lambda lib, x: lib.softmax(x),
+            [(ENTRIES // n, n)],
+        )
     for n in 10, 200, 6001:
         shape = 4, n, ENTRIES // n // 4
-        yield f"softmax, middle axis of {n:,}", lambda lib, x: lib.softmax(x, 1), [shape]
+        yield (
+            f"softmax, middle axis of {n:,}",
+            lambda lib, x: lib.softmax(x, 1),
+            [shape],
+        )
     for n in 96, 384:
         shape = 4 * 384**2 // n**2, 2, n, 32
         yield f"masked attention step, {n} tokens", models.attention_step, [shape] * 3
@@ -37,7 +45,9 @@ def speed_up(fn, shapes, dtype):
 
     def trial():  # Where the buffers lie can change a time by a third.
         arrays = [jnp.array(2 * rng.standard_normal(s, "f4"), dtype) for s in shapes]
-        ours, theirs = race(*(functools.partial(f, *arrays) for f in compiled), seconds=0.08)
+        ours, theirs = race(
+            *(functools.partial(f, *arrays) for f in compiled), seconds=0.08
+        )
         return theirs / ours
 
     return median(trial() for _ in range(5))

@@ -1,0 +1,125 @@
+"""What XLA's GPU compiler makes of each activation, for an H100 that is not there."""
+
+import contextlib
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxact
+from jaxact._probe.run import value_and_slope
+from jaxact._probe.ulp import sweep
+from tests.backends import h100
+from tests.support import models
+from tests.support.catalogue import ELEMENTWISE, each, other_settings, wide
+from tests.support.measure import CEILINGS, against_float64, assert_within
+
+pytestmark = [pytest.mark.h100, pytest.mark.usefixtures("standard_promotion")]
+# A program that was traced for a CPU may be compiled for a GPU too.
+FORMS = {"portable": jaxact.portable, "cpu": contextlib.nullcontext}
+Array = jax.ShapeDtypeStruct
+
+
+def on_h100(fn, x, form="portable"):
+    with FORMS[form]():
+        return h100.evaluate(h100.compile(functools.partial(value_and_slope, fn), x), x)
+
+
+@each(ELEMENTWISE)
+@pytest.mark.parametrize(
+    ("form", "dtype"),
+    [
+        ("cpu", "float32"),
+        *(("portable", d) for d in ("float32", "bfloat16", "float16")),
+    ],
+)
+def test_value_and_slope_meet_the_contract(record, form, dtype):
+    claims = record.claims
+    x = sweep(dtype, 2**16, claims.seams)
+    special = np.array([-np.inf, np.inf, *claims.seams, np.nan], dtype)
+    results = on_h100(record, np.concatenate([x, special]), form)
+    (y, y_special), (slope, slope_special) = (np.split(v, [len(x)]) for v in results)
+    with jax.enable_x64(True):
+        found = against_float64(record, x, actual=[y, slope])
+    assert_within(CEILINGS if dtype == "float32" else (0.6, 1), x, found)
+    limits = np.array(claims.limits, dtype)
+    slopes = np.array([*claims.slopes, *claims.seams.values()], dtype)
+    np.testing.assert_array_equal(wide(y_special[:2]), wide(limits))
+    np.testing.assert_array_equal(wide(slope_special[:-1]), wide(slopes))
+    assert np.isnan(wide(y_special[-1]))
+
+
+@each([r for r in ELEMENTWISE if r.definition.parameters])
+def test_with_other_parameters(record):
+    x, params = sweep("float32", 2**16), other_settings(record, 1.7)
+    results = on_h100(functools.partial(record, **params), x)
+    with jax.enable_x64(True):
+        assert_within(CEILINGS, x, against_float64(record, x, params, results))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_squareplus_without_smoothing(form):
+    x = np.array([-1, 0, 1e-25, 2], np.float32)
+    y, slope = on_h100(jaxact.get("squareplus", b=0.0), x, form)
+    assert (y.tolist(), slope.tolist()) == (x.clip(0).tolist(), [0, 0, 1, 1])
+
+
+def both(fn, *args):
+    """`fn(lib, *args)`, compiled with jaxact and with jax.nn."""
+    with jaxact.portable():
+        return [
+            h100.compile(functools.partial(fn, lib), *args) for lib in (jaxact, jax.nn)
+        ]
+
+
+def dense_relu(lib, x, w, b):
+    return lib.relu(x @ w + b)
+
+
+def conv_relu(lib, x, w, b):
+    layout = "NHWC", "HWIO", "NHWC"
+    y = jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=layout)
+    return lib.relu(y + b)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("fn", "shapes"),
+    [
+        (dense_relu, [(4096, 1024), (1024, 1024), (1024,)]),
+        (conv_relu, [(32, 56, 56, 64), (3, 3, 64, 64), (64,)]),
+        (lambda lib, x: lib.softmax(x), [(32, 1000)]),
+        (lambda lib, x: lib.softmax(x), [(16_384, 1024)]),
+        (
+            lambda lib, x: lib.softmax(x, where=jnp.tri(512, dtype=bool)),
+            [(64, 512, 512)],
+        ),
+        (lambda lib, x: lib.gelu(x), [(4096, 1024)]),
+    ],
+)
+def test_no_more_kernels(fn, shapes, dtype):
+    ours, theirs = both(fn, *(Array(shape, dtype) for shape in shapes))
+    assert h100.kernels(ours) <= h100.kernels(theirs)
+
+
+@pytest.mark.parametrize("scanned", [False, True])
+@pytest.mark.parametrize("name", ["gelu", "silu"])
+def test_an_mlp_step_needs_less_memory(name, scanned):
+    def step(lib):
+        return models.mlp_step(getattr(lib, name), scanned, 4, 1024, 4096)
+
+    ours, theirs = both(lambda lib, args: step(lib)[0](*args), step(jaxact)[1])
+    saving = models.temporary_bytes(theirs) - models.temporary_bytes(ours)
+    # Unrolled, XLA recomputes jax.nn's silu as well.
+    assert saving >= 0 if (name, scanned) == ("silu", False) else saving > 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_language_models_head_keeps_no_more_logits(dtype):
+    shapes = (8192, 768), (768, 50_304)
+    ours, theirs = both(models.head_step, *(Array(shape, dtype) for shape in shapes))
+    # The partial sums of each row take a few MiB more, of some 3,000.
+    extra = models.temporary_bytes(ours) - models.temporary_bytes(theirs)
+    assert extra <= 3 * 8192 * 128 * 4

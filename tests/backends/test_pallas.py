@@ -1,0 +1,95 @@
+"""Inside a Pallas kernel, whatever lowers with jax.nn lowers with jaxact."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax.experimental import pallas as pl
+
+from tests.support.catalogue import DROP_INS, ELEMENTWISE, each, jax_nn, other_settings
+
+pytestmark = [pytest.mark.pallas, pytest.mark.usefixtures("standard_promotion")]
+SHAPE = 64, 256
+VERSION = tuple(map(int, jax.__version__.split(".")[:2]))
+
+
+def abstract_mesh(kind, platform):
+    # JAX 0.10.0 has no platform here.
+    fields = {"device_kind": kind, "num_cores": 1, "platform": platform}
+    known = jax.sharding.AbstractDevice.__dataclass_fields__
+    device = jax.sharding.AbstractDevice(**{n: fields[n] for n in known})
+    mesh = jax.sharding.AbstractMesh((1,), ("device",), abstract_device=device)
+    return jax.sharding.use_abstract_mesh(mesh)
+
+
+def tpu(kernel, result):
+    return pl.pallas_call(kernel, result), "tpu", abstract_mesh("TPU v6 lite", "tpu")
+
+
+def triton(kernel, result):
+    params = pytest.importorskip("jax.experimental.pallas.triton").CompilerParams()
+    call = pl.pallas_call(kernel, result, compiler_params=params)
+    return call, "cuda", abstract_mesh("NVIDIA H100", "gpu")
+
+
+def mosaic_gpu(kernel, result):
+    if VERSION < (0, 12):
+        pytest.skip("Mosaic GPU has no rule for a custom derivative before JAX 0.12")
+    from jax.experimental.pallas import mosaic_gpu as plgpu
+
+    def in_shared_memory(x, y, x_copy, y_copy):
+        kernel(x_copy, y_copy)
+
+    buffers = [plgpu.SMEM(SHAPE, result.dtype), plgpu.SMEM(result.shape, result.dtype)]
+    call = plgpu.kernel(in_shared_memory, out_type=result, scratch_types=buffers)
+    return call, "cuda", abstract_mesh("NVIDIA H100", "gpu")
+
+
+def lower(target, fn, dtype):
+    def kernel(x, y):
+        y[...] = fn(x[...])
+
+    x = jax.ShapeDtypeStruct(SHAPE, dtype)
+    result = jax.eval_shape(fn, x)  # This fills jit's caches from outside the kernel.
+    call, platform, mesh = target(kernel, jax.ShapeDtypeStruct(result.shape, dtype))
+    with mesh:
+        return jax.jit(call).trace(x).lower(lowering_platforms=(platform,)).as_text()
+
+
+def value(fn):
+    return fn
+
+
+def gradient(fn):
+    def pull_back(x):
+        y, vjp = jax.vjp(fn, x)
+        return vjp(y)[0]
+
+    return pull_back
+
+
+def tangent(fn):
+    return lambda x: jax.jvp(fn, (x,), (x,))[1]
+
+
+@each(DROP_INS)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("what", [value, gradient, tangent])
+@pytest.mark.parametrize("target", [tpu, triton, mosaic_gpu])
+def test_a_drop_in_lowers(target, what, dtype, record):
+    try:
+        assert "custom_call" in lower(target, what(record), dtype)
+    except Exception:
+        with pytest.raises(Exception):  # noqa: B017, PT011
+            lower(target, what(jax_nn(record)), dtype)
+        pytest.skip("jax.nn's does not lower either")
+
+
+@each(ELEMENTWISE)
+@pytest.mark.parametrize("target", [tpu, triton, mosaic_gpu])
+def test_every_elementwise_function_lowers(target, record):
+    """With its parameters given, which the drop-ins above leave at their defaults."""
+
+    def fn(x):
+        return record(x, **other_settings(record, 0.9))
+
+    assert "custom_call" in lower(target, gradient(fn), jnp.bfloat16)
