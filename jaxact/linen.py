@@ -38,45 +38,40 @@ def _call(
     return _layers.apply(layer, fn, learned, module.axis, args, kwargs)
 
 
-class _Attributes(nn.Module):
-    """Those of `Learnable`, whose own constructor also takes any keyword."""
+class _TakesInitialValues(type):
+    """A module takes only its attributes, so this gathers the other keywords."""
 
-    fn: _layers.Function
-    num_features: int | None = None
-    axis: int = -1
-    param_dtype: DTypeLike = jnp.float32
-    initial_values: tuple[tuple[str, _layers.Init], ...] = ()
+    def __call__(cls: Any, *args: Any, **keywords: Any) -> Any:
+        fields = {field.name for field in dataclasses.fields(cls)}
+        values = tuple((n, v) for n, v in keywords.items() if n not in fields)
+        attributes = {n: v for n, v in keywords.items() if n in fields}
+        return type.__call__(cls, *args, **{"initial_values": values} | attributes)
 
 
-class Learnable(_Attributes):
+class Learnable(nn.Module, metaclass=_TakesInitialValues):
     """Any activation as a layer that learns its parameters, stored under their names.
 
     A call takes the activation's other arguments. The output has the input's dtype.
 
-    Args:
+    Attributes:
         fn: An activation, its name, or any function that `jaxact.activation` accepts.
         num_features: The number of channels, for one value each; None for one in all.
         axis: The axis of the channels.
-        keywords: `param_dtype`, the module's `name`, and a number or an initializer for
-            each parameter to learn. With none of those, every parameter is learned,
-            starting from its default.
+        param_dtype: The dtype of the parameters.
+        initial_values: Any other keyword gives a number or an initializer for a
+            parameter to learn. With none, every parameter is learned, starting from its
+            default.
 
     >>> layer = jaxact.linen.Learnable(jaxact.elu, 3, alpha=0.5)
     >>> print(layer.init(jax.random.key(0), jnp.ones(3))["params"]["alpha"])
     [0.5 0.5 0.5]
     """
 
-    def __init__(
-        self,
-        fn: _layers.Function,
-        num_features: int | None = None,
-        axis: int = -1,
-        **keywords: Any,
-    ) -> None:
-        fields = {field.name for field in dataclasses.fields(self)}
-        values = tuple((n, v) for n, v in keywords.items() if n not in fields)
-        options = {n: v for n, v in keywords.items() if n in fields}
-        super().__init__(fn, num_features, axis, **{"initial_values": values} | options)
+    fn: _layers.Function
+    num_features: int | None = None
+    axis: int = -1
+    param_dtype: DTypeLike = jnp.float32
+    initial_values: tuple[tuple[str, _layers.Init], ...] = ()
 
     @nn.compact
     def __call__(self, *args: Any, **kwargs: Any) -> Array:

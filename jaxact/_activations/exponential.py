@@ -25,25 +25,18 @@ from jaxact._kernels.arithmetic import (
 )
 from jaxact._kernels.exp import (
     UNDERFLOW,
-    exp,
     exp_remainder_minus_1_to_0,
     exp_to_88,
     expm1_nonpositive,
     exprel_slope_nonpositive,
     quick_exp_to_88,
     scaled_tail,
+    whole_exp,
 )
 
 SELU_ALPHA = 1.6732632423543772848170429916717
 SELU_SCALE = 1.0507009873554804934193349852946
 SELU_FLOOR = -SELU_SCALE * SELU_ALPHA
-
-
-@derivatives(lambda x: _exponential(x))
-def _exponential(x: Array) -> Array:
-    # Step around the last binade, where `exp` overflows early or, on JAX 0.10, errs.
-    last = x > math.log(jnp.finfo(x.dtype).max / 2)
-    return exp(jnp.where(last, x - 1, x)) * jnp.where(last, math.e, 1)
 
 
 @activation(
@@ -64,7 +57,7 @@ def exponential(x: ArrayLike) -> Array:
     >>> print(jaxact.exponential(jnp.array([-jnp.inf, 0.0])))
     [0. 1.]
     """
-    return _exponential(x)
+    return whole_exp(x)
 
 
 def _elu_slope(x: Array, alpha: Scalar, scale: Scalar) -> Array:

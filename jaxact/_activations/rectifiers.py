@@ -55,7 +55,7 @@ def relu(x: IntegerInput) -> Array:
 
 @derivatives(lambda x: (x > 0) & (x < 6))
 def _relu6(x: Array) -> Array:
-    return at_most(rectify(x), 6)
+    return at_most(_positive_part(x), 6)
 
 
 @activation(

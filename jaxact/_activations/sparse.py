@@ -1,6 +1,5 @@
 """Probabilities with exact zeros. Neither function sorts."""
 
-import functools
 import math
 from typing import Annotated, Any
 
@@ -43,15 +42,16 @@ from jaxact._kernels.sums import Axes, careful_sum, plain_sum
 def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
     """Apply diag(w) - w wᵀ / Σw, the Jacobian of both maps."""
     shares = share(weights, plain_sum(weights, axes))
-    marked = (jnp.where(weights == 0, -1, v) for v in (weights, shares))
-    return transposed(functools.partial(times_jacobian, *marked, axes=axes), tangent)
+    outside = weights == 0
+    weights, shares = jnp.where(outside, -1, weights), jnp.where(outside, -1, shares)
+    return transposed(lambda g: times_jacobian(weights, shares, g, axes), tangent)
 
 
 def _level(d: Array, start: Array, axes: Axes) -> Array:
     """Solve Σ max(0, d - level) = 1 by Newton's method (Michelot, 1986).
 
-    The sum is convex and piecewise linear, so the level rises from a `start` below it to
-    the root, and is there once a step has dropped no entry.
+    The sum is convex and piecewise linear, so the level rises from `start` to the root,
+    and is there once a step has dropped no entry.
     """
     top = row_top(d, axes)
 
@@ -188,7 +188,8 @@ _Alpha = Annotated[ArrayLike, Domain("from 1 to 8", lambda v: (v >= 1) & (v <= 8
 
 @activation(
     claims=Claims(
-        formula="max(0, (alpha − 1) x − τ)^(1 / (alpha − 1)), with τ such that the row sums to 1",
+        formula="max(0, (alpha − 1) x − τ)^(1 / (alpha − 1)), "
+        "with τ such that the row sums to 1",
     ),
     keeps="residuals",
 )
@@ -218,10 +219,7 @@ def entmax(
     axes = resolve_axes("entmax", axis, jnp.shape(x))
     check_per_row("entmax", "alpha", alpha, axes)
     d = shift(x, axes, where)
-    # Outside its domain the result is NaN. The clip only keeps the search finite.
-    a = (
-        alpha - 1
-        if isinstance(alpha, float)
-        else at_most(at_least(jnp.subtract(alpha, 1), 0), 7)
+    p = with_rule(
+        _entmax_value, _entmax_rule, [d, jnp.asarray(alpha - 1, d.dtype), axes]
     )
-    return masked(with_rule(_entmax_value, _entmax_rule, [d, a, axes]), where, 0)
+    return masked(p, where, 0)

@@ -152,8 +152,7 @@ def _evaluate(
         bound.arguments.update(named)
         y = body(*bound.args, **bound.kwargs)
         y = jnp.asarray(inputs.as_array(definition.name, "its result", y))
-        # A product, unlike a selection, makes the gradients NaN as well.
-        return y if valid is None else y * jnp.where(valid, 1, jnp.nan).astype(y.dtype)
+        return y if valid is None else _nan_unless(valid, y)
 
     if is_complex or not jnp.issubdtype(dtype, jnp.floating):
         return formula(*arrays)
@@ -192,11 +191,15 @@ def _other_arguments(
         value = jnp.asarray(others[name])
         others[name] = shapes.align(definition.name, name, value, shape)
         if name in definition.parameters:
-            others[name] = others[name].astype(working_dtype(dtype))
-            tests.append(
-                definition.arguments[name].domain.holds(inputs.flushed(others[name]))
-            )
+            value = others[name].astype(working_dtype(dtype))
+            tests.append(definition.arguments[name].domain.holds(inputs.flushed(value)))
+            others[name] = _nan_unless(tests[-1], value)
     for name in definition.parameters if tests else ():
         if (low := definition.arguments[name].domain.not_below) is not None:
             tests.append(others[low] <= others[name])
     return others, functools.reduce(operator.and_, tests) if tests else None
+
+
+def _nan_unless(valid: Array, x: Array) -> Array:
+    """A product, unlike a selection, makes the gradient NaN as well."""
+    return x * jnp.where(valid, 1, jnp.nan).astype(x.dtype)

@@ -73,6 +73,6 @@ class Claims:
 
 def rising(low: float, high: float, **others: Any) -> Claims:
     """The claims of a function that never falls, from its limits at -inf and +inf."""
-    defaults = {"zero_centered": False, "self_normalizing": False}
+    defaults: dict[str, Any] = {"zero_centered": False, "self_normalizing": False}
     ends = low, high
     return Claims(range=ends, limits=ends, monotonic=True, **defaults | others)

@@ -49,7 +49,7 @@ def _is_perturbed(x: Array) -> Array:
 
 
 @_is_perturbed.defjvp
-def _is_perturbed_jvp(primals: Any, tangents: Any) -> tuple[Array, np.ndarray]:
+def _is_perturbed_jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
     return jnp.equal(1, 1), np.zeros((), jax.dtypes.float0)
 
 
@@ -59,7 +59,9 @@ def with_rule(
     args: Sequence[Any],
 ) -> Array:
     """`value(*args)`, whose tangent is `rule(args, result, tangents)`."""
-    traced = {i: a for i, a in enumerate(args) if isinstance(a, jax.core.Tracer)}
+    traced: Operands = {
+        i: a for i, a in enumerate(args) if isinstance(a, jax.core.Tracer)
+    }
     moving = [i for i, a in traced.items() if jnp.issubdtype(a.dtype, jnp.inexact)]
     if not moving:
         return value(*args)
@@ -79,8 +81,8 @@ def with_rule(
     @backend.pinned
     def jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
         (operands, perturbed), (along, _) = primals, tangents
-        # The scan of JAX 0.10 opens the outermost rule of a result, but not a checkpoint
-        # inside it. Bare, it would lose its higher orders and store each constant.
+        # The scan of JAX 0.10 strips the outermost rule from a result. Without a second
+        # inside a checkpoint, higher orders would be wrong and each constant be stored.
         y = shielded(operands)
         found = {i: (along[i], perturbed.get(i)) for i in moving}
         return y, rule(complete(operands), y, found)
@@ -130,16 +132,17 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
             )
 
         def by_position(*args: Any) -> Array:
-            bound = inspect.BoundArguments(
-                signature, dict(zip(names, args, strict=True))
-            )  # type: ignore[arg-type]
+            bound = signature.bind_partial()
+            bound.arguments.update(zip(names, args, strict=True))
             return value(*bound.args, **bound.kwargs)
 
-        # jit traces each piece once, however many layers and orders use it.
-        @functools.partial(jax.jit, static_argnums=0)
         def traced(others: tuple[Any, ...], arrays: Operands) -> Array:
             args = [arrays.get(i, other) for i, other in enumerate(others)]
             return with_rule(by_position, rule, args)
+
+        # jit traces each piece once, however many layers and orders use it.
+        traced.__name__ = name_of(value)
+        cached = jax.jit(traced, static_argnums=0)
 
         @functools.wraps(value)
         def kernel(*args: Any, **kwargs: Any) -> Array:
@@ -150,7 +153,7 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
                 return value(*args, **kwargs)
             arrays = {i: a for i, a in enumerate(given) if hasattr(a, "dtype")}
             others = tuple(None if i in arrays else a for i, a in enumerate(given))
-            y: Array = backend.pinned(traced)(others, arrays)
+            y: Array = backend.pinned(cached)(others, arrays)
             return y
 
         return kernel

@@ -173,7 +173,7 @@ def check_domain(
     """Raise if a concrete value is outside its domain, as `dtype` holds it."""
     if isinstance(value, jax.core.Tracer):
         return
-    find = _outlier_of_number if type(value) is float else _outlier
+    find: Any = _outlier_of_number if type(value) is float else _outlier
     if (outlier := find(value, domain, dtype)) is None:
         return
     given, held = outlier

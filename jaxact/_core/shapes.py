@@ -10,7 +10,7 @@ from jaxact._core.roles import Axis
 
 
 def align(function: str, name: str, value: Array, shape: tuple[int, ...]) -> Array:
-    """Give `value` the rank of `shape`, aligned to its trailing axes. A scalar stays."""
+    """Align `value` to the trailing axes of `shape`. A scalar stays as it is."""
     padded = (1,) * (len(shape) - value.ndim) + value.shape
     if len(padded) > len(shape) or any(
         size != 1 and size != full for size, full in zip(padded, shape, strict=True)

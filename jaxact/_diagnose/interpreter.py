@@ -28,6 +28,7 @@ def evaluate(
     def rule(eqn: Equation, inputs: list[Any]) -> list[Any]:
         if (step := plan.get(id(eqn))) is None:
             return programs.bind(eqn, inputs)
+        result: Any
         if isinstance(step, Call):
             outputs, result = inputs[:1], _measure(step, inputs, unit_axis)
         else:

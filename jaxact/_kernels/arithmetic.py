@@ -1,6 +1,7 @@
 """Clamps, products and quotients that stay right at the ends of a float's range."""
 
 import math
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array
@@ -25,8 +26,9 @@ def clamp(x: Array, limit: Scalar) -> Array:
 
 
 # A size, which is not negative, with the sign of x.
-with_sign = backend.either(
-    cpu=jnp.copysign, portable=lambda size, x: jnp.where(x < 0, -size, size)
+with_sign: Callable[[Array, Array], Array] = backend.either(
+    cpu=jnp.copysign,
+    portable=lambda size, x: jnp.where(jnp.less(x, 0), jnp.negative(size), size),
 )
 
 

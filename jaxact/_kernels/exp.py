@@ -74,6 +74,14 @@ def exp(x: Array) -> Array:
     return _exp(_capped(x), True)
 
 
+@derivatives(lambda x: whole_exp(x))
+def whole_exp(x: Array) -> Array:
+    """`exp` up to the largest number, where JAX 0.10's own is off by 5.5 ULP too."""
+    last = x > math.log(jnp.finfo(x.dtype).max / 2)
+    y = _exp(_capped(jnp.where(last, x - 1, x)), True)
+    return jnp.where(last, y * math.e, y)
+
+
 @derivatives(lambda x: quick_exp(x))
 def quick_exp(x: Array) -> Array:
     """`exp` of a point within one ULP of x: for slopes, and for a rounded x."""

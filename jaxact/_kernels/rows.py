@@ -17,8 +17,14 @@ def share(part: Array, total: Array) -> Array:
     return part / (total + float(jnp.finfo(total.dtype).tiny))
 
 
+@derivatives(lambda x, where, fill: where, None, None)
+def _filled(x: Array, where: Array, fill: float) -> Array:
+    return jnp.where(where, x, fill)
+
+
 def masked(x: ArrayLike, where: ArrayLike | None, fill: float) -> Array:
-    return jnp.asarray(x) if where is None else jnp.where(where, x, fill)
+    """`fill` outside a mask. The backward pass keeps nothing but the mask."""
+    return jnp.asarray(x) if where is None else _filled(x, where, fill)
 
 
 def row_top(x: Array, axes: Axes) -> Array:
@@ -35,8 +41,8 @@ def takes_part(x: Array, top: Array) -> Array:
 @derivatives(takes_part, None)
 def below(x: Array, top: Array) -> Array:
     # Choosing 0 for the top entries avoids inf - inf. It also holds when XLA fuses the
-    # caller's multiplication into the subtraction, but not into the maximum. The sign of
-    # that 0 saves memory on a GPU, as `backend.zero_unless` explains.
+    # caller's multiplication into the subtraction, but not into the maximum. The sign
+    # of that 0 saves memory on a GPU, as `backend.zero_unless` explains.
     return jnp.where(x >= top, -0.0, x - top)
 
 
@@ -60,9 +66,11 @@ def times_jacobian(weights: Array, shares: Array, vector: Array, axes: Axes) -> 
     def term(v: Array, s: Array) -> Array:
         return jnp.where(s < 0, 0, s * v)
 
-    for _ in range(2):
-        vector = vector - sum_of(term, vector, shares, axes=axes)
-    return term(vector, weights)
+    # The selection keeps a compiler from adding the two means first.
+    centered = jnp.where(
+        shares > 0, vector - sum_of(term, vector, shares, axes=axes), 0
+    )
+    return term(centered - sum_of(term, centered, shares, axes=axes), weights)
 
 
 def transposed(pull_back: Kernel, tangent: Array) -> Array:

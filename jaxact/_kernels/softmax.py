@@ -1,6 +1,5 @@
 """Softmax and its logarithm, on scores in which -inf marks what is left out."""
 
-import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -130,7 +129,8 @@ def _log_softmax_rule(args: list[Any], y: Array, tangents: Tangents) -> Array:
     rest = _rest(lax.stop_gradient(x), top, axes)
 
     def active(g: Array, x: Array) -> Array:
-        return backend.zero_unless(x != -math.inf, g, after_scatter=True)
+        """0 at -inf. Fast math would delete a comparison with -inf itself."""
+        return backend.zero_unless(~(x < jnp.finfo(x.dtype).min), g, after_scatter=True)
 
     def pull_back(g: Array) -> Array:
         leads = (x >= top) & (rest < 0.5)

@@ -51,7 +51,9 @@ def _folded(term: Term, arrays: tuple[Array, ...], axes: Axes) -> list[Array]:
     return [backend.barrier(part) for part in parts]
 
 
-_parts = backend.either(cpu=_folded, portable=lambda term, arrays, _: [term(*arrays)])
+_parts = backend.either(
+    cpu=_folded, portable=lambda term, arrays, axes: [term(*arrays)]
+)
 
 
 def plain_sum(x: Array, axes: Axes) -> Array:

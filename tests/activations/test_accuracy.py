@@ -44,15 +44,25 @@ def test_float32_sweep(record):
 
 
 @each(ELEMENTWISE)
-def test_the_worst_of_all_float32_inputs(record):
-    entry = exhaustive.load().get(record.label, {})
-    assert entry.get("patterns") == 2**32, (
-        f"run python -m tests.tools.exhaustive {record.name}"
-    )
-    found = entry["found"]
-    assert not any(found[count] for count in COUNTS)
-    worst = exhaustive.worst(record, found)
+@pytest.mark.parametrize("form", exhaustive.FORMS)
+def test_the_stored_audit_is_of_this_kernel_and_within_its_bounds(
+    record, form, request
+):
+    entry = exhaustive.load(form).get(record.label, {})
+    repair = f"run python -m tests.tools.exhaustive {record.name}"
+    assert entry.get("patterns") == 2**32, repair
+    if form == "portable" or not request.config.option.portable:
+        with jax.enable_x64(False):
+            assert entry["fingerprint"] == exhaustive.fingerprint(record, form), repair
+    assert not any(entry["found"][count] for count in COUNTS)
+    worst = exhaustive.worst(record, entry["found"])
     assert all(np.less_equal([w["error"] for w in worst], record.claims.bounds[:2]))
+
+
+@each(ELEMENTWISE)
+def test_the_worst_of_all_float32_inputs(record):
+    audits = (exhaustive.load(form)[record.label]["found"] for form in exhaustive.FORMS)
+    worst = [w for found in audits for w in exhaustive.worst(record, found)]
     x = np.array([w["x"] if w["error"] else 1 for w in worst], np.float32)
     assert_within(record.claims.bounds, x, against_float64(record, x))
     check_float64(record, wide(x) * (1 + 2**-50), record.claims.bounds)

@@ -4,29 +4,31 @@ from statistics import geometric_mean
 
 import jax
 import jax.numpy as jnp
+import pytest
 
 import jaxact
 from tests.support import models
 from tests.support.catalogue import ELEMENTWISE, GATED, each, other_settings
+from tests.support.models import kept
 from tests.tools.benchmarks.peers import jax_peer
 
 X = jax.ShapeDtypeStruct((7, 10), "bfloat16")
-
-
-def kept(fn, *args):
-    """The bytes that the backward pass keeps, in arrays of X's size."""
-    residuals = jax.eval_shape(lambda *args: jax.vjp(fn, *args)[1], *args)
-    sizes = [
-        r.size * r.dtype.itemsize for r in jax.tree.leaves(residuals) if r.size > 1
-    ]
-    return sum(sizes) / (X.size * X.dtype.itemsize)
 
 
 @each(ELEMENTWISE + GATED)
 def test_the_backward_pass_keeps_no_more_than_the_inputs(record):
     inputs = [X] * len(record.definition.inputs)
     params = other_settings(record, 0.9)
-    assert kept(lambda p, *x: record(*x, **p), params, *inputs) <= len(inputs)
+    assert kept(lambda x, p: record(*x, **p), inputs, params) <= len(inputs)
+
+
+@pytest.mark.parametrize("fn", [jaxact.softmax, jaxact.log_softmax])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_softmax_keeps_one_array_and_any_mask_it_was_given(fn, dtype):
+    x = jax.ShapeDtypeStruct((4, 1000), dtype)
+    assert kept(fn, x) <= 1.01  # The rest is a few numbers for each row.
+    mask = jnp.ones(x.shape, bool)
+    assert kept(lambda x: fn(x, where=mask), x) <= 1.01 + 1 / x.dtype.itemsize
 
 
 def test_the_count_sees_what_others_keep():

@@ -1,5 +1,6 @@
 """The softmax family: accuracy, masks, infinities and small gradients."""
 
+import contextlib
 import functools
 
 import hypothesis
@@ -66,12 +67,58 @@ def test_rows_of_128_match_mpmath(record, dtype, x64):
         assert (np.asarray(error(y, true, residual=residual)) <= bound).all()
 
 
-def test_the_error_of_softmax_does_not_grow_with_length(x64):
-    x = hard_rows(70_000, "float32")
-    distance = wide(x).max(1, keepdims=True) - wide(x)
-    true = np.exp(-distance) / np.exp(-distance).sum(1, keepdims=True)
-    for y in jaxact.softmax(x), jaxact.softmax(x.T, axis=0).T:
-        assert (np.asarray(error(y, true)) <= 8 + distance).all()
+def flat_rows(count, length):
+    """Rows [0, -c, -c, ...], in which every addition rounds the same way."""
+    x = np.repeat(np.linspace(0, -17, count, dtype=np.float32)[:, None], length, 1)
+    x[:, 0] = 0
+    return x
+
+
+@pytest.mark.parametrize(
+    ("count", "length"), [(30, 32), (2, 1000), (1048, 1000), (13, 70_000), (4, 10**6)]
+)
+@pytest.mark.parametrize("form", [contextlib.nullcontext, jaxact.portable])
+def test_the_error_of_softmax_in_any_layout(count, length, form, x64):
+    x = flat_rows(count, length)
+    true = np.exp(wide(x)) / np.exp(wide(x)).sum(1, keepdims=True)
+    # Only the CPU's library, which takes large arrays, has the larger bound.
+    bound = 24 if form is contextlib.nullcontext and x.size >= 2**16 else 8
+    columns = np.ascontiguousarray(x.T)
+    with form():
+        transposed = jax.jit(lambda x: jaxact.softmax(x.T))(columns)
+        results = jaxact.softmax(x), jaxact.softmax(columns, axis=0).T, transposed
+    for y in results:
+        assert (np.asarray(error(y, true)) <= bound - x).all()
+
+
+@each(SIMPLEX)
+def test_a_long_row_with_one_large_entry_sums_to_1(record):
+    x = np.zeros((3, 50_000), np.float32)
+    x[:, 0] = 0.9, 0.5, 1.9
+    np.testing.assert_allclose(wide(probabilities(record)(x)).sum(1), 1, 0, 1e-5)
+
+
+@pytest.mark.parametrize("copies", [1, 2**15])
+def test_an_entry_that_underflowed_is_not_masked(copies):
+    x = jnp.tile(jnp.array([-110.0, 0.0]), (copies, 1))
+    gradient = jax.grad(lambda x: -jnp.log(jaxact.softmax(x)[0, 0]))(x)
+    assert (gradient[0] != 0).all()
+    assert (gradient[1:] == 0).all()
+
+
+@pytest.mark.parametrize("shape", [(2, 333), (700, 100)])
+@each([r for r in SIMPLEX if r.claims.textbook])
+def test_derivatives_on_rows_that_take_a_faster_path(record, shape):
+    x, plain = normal(*shape), jaxact.textbook(record.name)
+
+    def orders(fn):
+        gradient = jax.grad(lambda x: (fn(x) ** 2 * jnp.cos(x)).sum())
+        return fn(x), *jax.jvp(gradient, (x,), (jnp.sin(x),))
+
+    for ours, expected in zip(
+        *jax.jit(lambda: (orders(record), orders(plain)))(), strict=True
+    ):
+        np.testing.assert_allclose(ours, expected, 1e-4, 1e-4 * abs(expected).max())
 
 
 def test_narrow_sums_are_taken_in_float32():
@@ -118,6 +165,7 @@ def test_axes(record):
     rows = np.moveaxis(x, 1, 0).reshape(3, 8)
     expected = np.moveaxis(np.reshape(record(rows), (3, 2, 4)), 0, 1)
     np.testing.assert_allclose(record(x, axis=(0, -1)), expected, 1e-5, 1e-6)
+    np.testing.assert_array_equal(record(x, axis=[0, -1]), record(x, axis=(0, -1)))
     np.testing.assert_allclose(
         record(x, axis=None).ravel(), record(x.ravel()), 1e-5, 1e-6
     )

@@ -76,3 +76,11 @@ def test_huge_logits(fn):
 
 def test_a_row_too_long_for_float32_to_count():
     np.testing.assert_allclose(jaxact.sparsemax(jnp.zeros(2**25))[0], 2**-25, 1e-6)
+
+
+def test_the_gradient_at_the_edge_of_the_support():
+    """Above alpha = 2, the mass that one entry of two gains has a slope of 1 there."""
+    edge = np.float32(-0.1428571343421936)
+    x = np.stack([np.zeros(12), edge + np.arange(12) * 2.0**-26], 1).astype(np.float32)
+    gradient = jax.grad(lambda x: jaxact.entmax(x, 8.0)[:, 0].sum())(x)
+    np.testing.assert_allclose(gradient, [[1, -1]] * 12, 1e-4)

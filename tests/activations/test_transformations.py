@@ -64,10 +64,15 @@ def test_lowers_for_gpu_and_tpu(record):
 
 
 @each(RECORDS)
-def test_exports_with_a_symbolic_batch(record):
-    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 4"), "float32")
+def test_exports_with_a_symbolic_shape(record):
+    spec = jax.ShapeDtypeStruct(
+        jax.export.symbolic_shape("batch, 4" if record.name == "glu" else "batch, row"),
+        "float32",
+    )
     exported = jax.export.export(jax.jit(with_gradient(unary(record))))(spec)
     assert [str(a.shape[0]) for a in exported.out_avals] == ["batch", "batch"]
+    if record.kind == "simplex":
+        assert_close(exported.call(normal(3, 4)), with_gradient(record)(normal(3, 4)))
 
 
 @each(RECORDS)

@@ -5,20 +5,12 @@ import jax.numpy as jnp
 import pytest
 from jax.experimental import pallas as pl
 
+from tests.backends.devices import abstract_mesh
 from tests.support.catalogue import DROP_INS, ELEMENTWISE, each, jax_nn, other_settings
 
 pytestmark = [pytest.mark.pallas, pytest.mark.usefixtures("standard_promotion")]
 SHAPE = 64, 256
 VERSION = tuple(map(int, jax.__version__.split(".")[:2]))
-
-
-def abstract_mesh(kind, platform):
-    # JAX 0.10.0 has no platform here.
-    fields = {"device_kind": kind, "num_cores": 1, "platform": platform}
-    known = jax.sharding.AbstractDevice.__dataclass_fields__
-    device = jax.sharding.AbstractDevice(**{n: fields[n] for n in known})
-    mesh = jax.sharding.AbstractMesh((1,), ("device",), abstract_device=device)
-    return jax.sharding.use_abstract_mesh(mesh)
 
 
 def tpu(kernel, result):

@@ -112,3 +112,17 @@ def test_the_picture_shows_the_report():
     assert "NaN/inf" in str(report)
     assert [band.get_x() for band in figure.axes[0].patches] == [0.5]
     figure.savefig(io.BytesIO(), dpi=30)
+
+
+@pytest.mark.parametrize(("dead", "expected"), [(9, []), (10, ["dead"])])
+def test_a_tenth_of_the_units_must_be_dead_for_a_finding(dead, expected):
+    x = np.ones((40, 100), np.float32)
+    x[:, :dead] = -1
+    assert [f.kind for f in jaxact.diagnose(jaxact.relu, x).findings] == expected
+
+
+@pytest.mark.parametrize(("stuck", "expected"), [(24, []), (25, ["saturated"])])
+def test_a_quarter_of_the_entries_must_be_saturated_for_a_finding(stuck, expected):
+    x = np.ones((100, 4), np.float32)
+    x[:stuck] = 9
+    assert [f.kind for f in jaxact.diagnose(jaxact.tanh, x).findings] == expected

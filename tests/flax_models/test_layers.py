@@ -233,3 +233,68 @@ for name in "nnx", "linen":
         1,
         1,
     ]
+
+
+def telu(z, sharpness=1.0, gain=2.0):
+    return gain * z * jnp.tanh(jnp.exp(jnp.minimum(sharpness * z, 20)))
+
+
+@both
+@pytest.mark.parametrize("fn", [telu, jaxact.activation(telu)])
+def test_learnable_learns_every_parameter_or_those_named(build, fn):
+    params, _ = build("Learnable", fn=fn)
+    assert params == {"sharpness": 1, "gain": 2}
+    params, apply = build("Learnable", fn=fn, num_features=3, axis=1, sharpness=0.5)
+    assert jax.tree.map(jnp.shape, params) == {"sharpness": (3,)}
+    assert apply(params, X.astype("bfloat16")).dtype == jnp.bfloat16
+    gradient = jax.grad(lambda p: apply(p, X).sum())(params)["sharpness"]
+    expected = jax.grad(lambda s: telu(X, s[None, :, None]).sum())(params["sharpness"])
+    np.testing.assert_allclose(gradient, expected, 1e-5)
+
+
+@both
+@pytest.mark.parametrize(
+    ("options", "checkpoint"),
+    [
+        ({"fn": "prelu", "alpha": 0.5}, {"alpha": 0.5}),
+        ({"fn": jaxact.get("elu", alpha=0.5)}, {"alpha": 0.5}),
+        ({"fn": jax.nn.celu, "alpha": nn.initializers.ones}, {"alpha": 1}),
+    ],
+)
+def test_learnable_takes_a_name_or_any_function(build, options, checkpoint):
+    params, apply = build("Learnable", **options)
+    assert params == checkpoint
+    assert (apply(params, abs(X)) == abs(X)).all()
+
+
+@both
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fn": "relu"}, "cannot learn anything"),
+        ({"fn": "elu", "beta": 1.0}, r"cannot learn \['beta'\].* are \['alpha'\]"),
+        ({"fn": "prelu"}, r"Learnable\(prelu, alpha=...\)"),
+        ({"fn": "celu", "alpha": 0.0}, "`alpha` must be positive"),
+    ],
+)
+def test_learnable_refuses(build, options, message):
+    with pytest.raises(ValueError, match=message):
+        build("Learnable", **options)
+
+
+def test_a_linen_learnable_is_a_module_like_any_other():
+    layer = jaxact.linen.Learnable("elu", 3, alpha=0.5, name="act")
+    assert layer.clone() == layer
+    assert hash(layer.clone(axis=1)) is not None
+    model = nn.Sequential(
+        [nn.Dense(3), nn.remat(jaxact.linen.Learnable)("elu", alpha=0.5)]
+    )
+    assert model.init(KEY, X)["params"]["layers_1"] == {"alpha": 0.5}
+
+
+def test_a_variable_stands_for_its_array():
+    x, mask = nnx.Param(jnp.array([-2.0, 0])), nnx.Variable(jnp.array([False, True]))
+    assert jaxact.softplus(x)[1] == pytest.approx(np.log(2))
+    assert jaxact.softmax(x, where=mask).tolist() == [0, 1]
+    slope = nnx.grad(lambda a: jaxact.leaky_relu(x, a).sum())(nnx.Param(jnp.array(0.5)))
+    assert slope[...] == -2

@@ -15,9 +15,9 @@ CEILINGS = (5, 6, 16)
 
 
 def assert_within(bounds, x, found):
-    for order, (bound, error) in enumerate(zip(bounds, found, strict=False)):
-        worst = error.argmax()
-        assert error[worst] <= bound, f"order {order}: {error[worst]} at {x[worst]!r}"
+    for order, (bound, errors) in enumerate(zip(bounds, found, strict=False)):
+        worst = errors.argmax()
+        assert errors[worst] <= bound, f"order {order}: {errors[worst]} at {x[worst]!r}"
 
 
 @functools.cache

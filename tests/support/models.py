@@ -125,3 +125,13 @@ def physics_step(act, depth=4, width=64, points=2048):
 
 def temporary_bytes(compiled):
     return compiled.memory_analysis().temp_size_in_bytes
+
+
+def kept(fn, *args):
+    """The bytes that the backward pass keeps, in arrays of the first input's size."""
+    residuals = jax.eval_shape(lambda *args: jax.vjp(fn, *args)[1], *args)
+    sizes = [
+        r.size * r.dtype.itemsize for r in jax.tree.leaves(residuals) if r.size > 1
+    ]
+    x = jax.tree.leaves(args)[0]
+    return sum(sizes) / (x.size * x.dtype.itemsize)

@@ -4,10 +4,18 @@ import types
 
 import numpy as np
 from mpmath import mp
+from scipy import special
 
 _SCALAR = types.SimpleNamespace(
     **{name: getattr(mp, name) for name in ("exp", "log", "sqrt", "tanh", "erf", "pi")},
     where=lambda condition, a, b: mp.mpf(a if condition else b),
+)
+_NUMPY = types.SimpleNamespace(
+    **{
+        name: getattr(np, name)
+        for name in ("exp", "log", "sqrt", "tanh", "where", "pi")
+    },
+    erf=special.erf,
 )
 _ROW = types.SimpleNamespace(exp=np.frompyfunc(mp.exp, 1, 1), log=mp.log, sum=mp.fsum)
 
@@ -34,6 +42,23 @@ def derivatives(record, x, **params):
         )
         # A derivative that vanishes at 0 shows as the differences' own error, about h².
         return [mp.chop(v, 100 * h * h) for v in found] if x == 0 else found
+
+
+def in_parameter(record, x, name, p):
+    """The value at `x`, and its derivative in one parameter."""
+
+    def value(p):
+        settings = {n: mp.mpf(v) for n, v in record.settings().items()} | {name: p}
+        return record.claims.textbook(_SCALAR, mp.mpf(x), **settings)
+
+    with mp.workprec(2000):
+        h = mp.ldexp(1, -200)
+        return value(mp.mpf(p)), (value(p + h) - value(p - h)) / (2 * h)
+
+
+def in_float64(record, x, **params):
+    """The textbook formula in NumPy, for ordinary inputs and ordinary tolerance."""
+    return record.claims.textbook(_NUMPY, x, **record.settings(**params))
 
 
 def split(values):

@@ -167,3 +167,11 @@ def test_strategies_reach_the_extremes_and_empty_arrays():
     assert hypothesis.find(
         strategies.arrays(), lambda x: x.size == 0, settings=enough
     ).ndim
+
+
+def test_assert_simplex_searches_beyond_its_sweep():
+    def wrong_on_a_drawn_shape(x):
+        return jax.nn.softmax(x) * (2 if x.shape == (4, 8) else 1)
+
+    with fails("leaves the simplex"):
+        testing.assert_simplex(wrong_on_a_drawn_shape)

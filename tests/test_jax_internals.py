@@ -1,0 +1,153 @@
+"""One test for each semi-public part of JAX that `jaxact._jaxpr` leans on.
+
+If one fails on a new release, that is the package to mend.
+"""
+
+import inspect
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.experimental import pallas as pl
+
+from jaxact._jaxpr import primitives, programs, state
+from jaxact._jaxpr.fingerprint import fingerprint
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def kinds(jaxpr):
+    return [programs.kind(eqn) for eqn in programs.equations(jaxpr)]
+
+
+def flat(fn, rule=programs.bind):
+    jaxpr = programs.trace(fn, X)
+    return lambda x: programs.evaluate(
+        jaxpr, [*jaxpr.consts, x], programs.inlining(rule)
+    )[0]
+
+
+def test_every_kind_of_call_is_known_and_can_be_inlined():
+    with_vjp = jax.custom_vjp(lambda x: lax.sin(x))
+    with_vjp.defvjp(lambda x: (x, None), lambda _, g: (g,))
+    with_jvp = jax.custom_jvp(lambda x: with_vjp(x))
+    with_jvp.defjvps(lambda t, *_: t)
+    inlined = flat(jax.jit(jax.checkpoint(lambda x: with_jvp(x) * X)))
+    assert kinds(jax.make_jaxpr(inlined)(X)) == ["sin", "mul"]
+    np.testing.assert_allclose(inlined(X), np.sin(X) * X, 1e-6)
+
+
+def test_a_high_level_operation_is_written_out():
+    def root(x):
+        return lax.custom_root(lambda v: v, x, lambda f, x: lax.cos(x), lambda _, y: y)
+
+    assert "cos" in kinds(programs.trace(root, X))
+
+
+def test_a_trace_under_a_mesh_runs_without_one():
+    mesh = jax.make_mesh((2,), ("a",), (jax.sharding.AxisType.Explicit,))
+    with jax.set_mesh(mesh):
+        jaxpr = programs.trace(
+            lambda x: jnp.where(x > 1, x, 7), jax.device_put(X, jax.P("a"))
+        )
+        rule = programs.inlining(programs.bind_unsharded)
+        with state.untraced():
+            (y,) = programs.evaluate(jaxpr, [X], rule)
+    np.testing.assert_array_equal(y, np.where(X > 1, X, 7))
+
+
+def test_a_scan_is_read():
+    def scanned(fixed, xs):
+        return lax.scan(
+            lambda c, x: ((c[0] + x * fixed, c[1] * 2), x),
+            (fixed, 1.0),
+            xs,
+            reverse=True,
+        )
+
+    (eqn,) = programs.opened(programs.trace(scanned, X[0], X)).eqns
+    assert programs.read_scan(eqn) == (2, True, 1, 2)
+
+
+def test_an_equation_knows_its_line_and_its_scopes():
+    def model(x):
+        with jax.named_scope("outer"), jax.named_scope("inner"):
+            return lax.sin(x)
+
+    (eqn,) = programs.opened(programs.trace(jax.vmap(model), X)).eqns
+    assert programs.scopes(eqn) == ["outer", "inner"]
+    assert (__file__, inspect.getsourcelines(model)[1] + 2) in programs.frames(eqn)
+
+
+def test_state_outside_a_program_is_seen():
+    ref = jax.new_ref(1.0)
+
+    def through_host(x):
+        return jax.pure_callback(np.sin, x, x)
+
+    for fn, reads in (
+        (lambda x: x * ref[...], True),
+        (through_host, True),
+        (jnp.sin, False),
+    ):
+        assert programs.reads_outside_state(programs.trace(fn, X)) == reads
+
+
+def test_a_narrowing_is_seen(x64):
+    x = X.astype(float)
+    assert programs.narrowest_float(programs.trace(jnp.sin, x)) == np.float64
+    narrowed = jax.jit(lambda x: x.astype("bfloat16"))
+    assert programs.narrowest_float(programs.trace(narrowed, x)) == jnp.bfloat16
+
+
+def test_fingerprints_compare_by_content():
+    def of(scale, table):
+        return fingerprint(
+            programs.trace(jax.jit(lambda x: jax.nn.relu(x * scale) + table), X)
+        )
+
+    assert of(2.0, X) == of(2.0, X.copy())
+    assert of(3.0, X) != of(2.0, X) != of(2.0, X + 1)
+
+
+@pytest.mark.parametrize("grid", [(), (1,)])
+def test_a_pallas_kernel_is_noticed(grid):
+    seen = []
+
+    def kernel(x, y):
+        seen.append(state.in_pallas_kernel())
+        y[...] = x[...]
+
+    result = jax.ShapeDtypeStruct(X.shape, X.dtype)
+    jax.eval_shape(pl.pallas_call(kernel, result, grid=grid, interpret=True), X)
+    assert (seen, state.in_pallas_kernel()) == ([True], False)
+
+
+def test_a_cast_of_our_own_is_compiled_batched_and_transposed():
+    cast = primitives.cast_primitive(lambda x, dtype: 2 * x.astype(dtype))
+
+    @jax.jit
+    def both(x):
+        y, pull_back = jax.vjp(jax.vmap(lambda x: cast(x, np.dtype("float16"))), x)
+        return y, pull_back(y)[0]
+
+    np.testing.assert_array_equal(both(X), [2 * X, 4 * X])
+
+
+def test_a_selection_of_our_own_keeps_its_fill_when_transposed():
+    select = primitives.selection_primitive(-0.0)
+    gradient = jax.jit(jax.grad(lambda x: jax.vmap(select)(X > 2, x).sum()))(X)
+    np.testing.assert_array_equal(gradient, X > 2)
+    np.testing.assert_array_equal(np.signbit(gradient), X <= 2)
+
+
+def test_a_marker_gets_the_mapped_axis_first_and_reports_a_derivative():
+    marker = primitives.marker_primitive(lambda name: pytest.fail(name))
+    mark = jax.vmap(lambda x: marker.bind(x, X[:1, 0], name="seen"), 1)
+    eqn = programs.opened(programs.trace(mark, X)).eqns[-1]
+    assert [atom.aval.shape for atom in eqn.invars] == [(3, 2), (1, 1)]
+    np.testing.assert_array_equal(jax.jit(mark)(X), X.T)
+    with pytest.raises(pytest.fail.Exception, match="seen"):
+        jax.jvp(mark, (X,), (X,))
