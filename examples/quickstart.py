@@ -1,4 +1,10 @@
-"""Train a Flax NNX digit classifier with each core activation, and compare them."""
+"""Train a Flax NNX digit classifier with each core activation, and compare them.
+
+With --portable it runs the form of each that a GPU or a TPU gets.
+"""
+
+import argparse
+import contextlib
 
 import digits
 import jax
@@ -70,4 +76,9 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--portable", action="store_true")
+    with (
+        jaxact.portable() if parser.parse_args().portable else contextlib.nullcontext()
+    ):
+        main()

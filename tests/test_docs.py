@@ -73,7 +73,14 @@ def test_the_tables_match_the_registry():
     assert manual.updated() == PAGES[manual.PAGE], "run python -m tests.tools.manual"
 
 
-PUBLIC = ["jaxact", "jaxact.meanfield", "jaxact.plot", "jaxact.testing", *FLAX_MODULES]
+PUBLIC = [
+    "jaxact",
+    "jaxact.arguments",
+    "jaxact.meanfield",
+    "jaxact.plot",
+    "jaxact.testing",
+    *FLAX_MODULES,
+]
 
 
 @pytest.mark.parametrize("name", [case(m, m, m in FLAX_MODULES) for m in PUBLIC])

@@ -112,6 +112,11 @@ def test_fingerprints_compare_by_content():
     assert of(3.0, X) != of(2.0, X) != of(2.0, X + 1)
 
 
+def test_whether_a_checkpoint_survives_a_forward_derivative():
+    jaxpr = jax.make_jaxpr(lambda x: jax.jvp(jax.checkpoint(lax.sin), (x,), (x,)))(X)
+    assert ("remat2" in kinds(jaxpr)) == state.checkpoints_survive_jvp()
+
+
 @pytest.mark.parametrize("grid", [(), (1,)])
 def test_a_pallas_kernel_is_noticed(grid):
     seen = []

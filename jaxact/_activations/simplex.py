@@ -1,10 +1,10 @@
 """Softmax and its relatives."""
 
 import math
+from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxact._core import backend
@@ -28,6 +28,12 @@ def _softmax(x: Array, axes: Axes) -> Array:
     return kernels.softmax(x, axes, narrow if holds_the_scores else None)
 
 
+def _complex_log_softmax(x: Array, axis: Any, where: Mask) -> Array:
+    x = masked(x, where, -math.inf)
+    d = x - lax.stop_gradient(x.real.max(axis, keepdims=True)).astype(x.dtype)
+    return d - jnp.log(jnp.exp(d).sum(axis, keepdims=True))
+
+
 def _along_rows(
     kernel: Kernel, name: str, x: ArrayLike, axis: Axis, where: Mask, nothing: float
 ) -> Array:
@@ -41,7 +47,7 @@ def _along_rows(
         textbook=lambda m, x: m.exp(x) / m.sum(m.exp(x)),
     ),
     keeps="residuals",
-    on_complex=jax.nn.softmax,
+    on_complex=lambda x, axis, where: jnp.exp(_complex_log_softmax(x, axis, where)),
 )
 def softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     """Turn scores into probabilities: e^x / Σ e^x along `axis`.
@@ -69,7 +75,7 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
         textbook=lambda m, x: m.exp(-x) / m.sum(m.exp(-x)),
     ),
     keeps="residuals",
-    on_complex=lambda x, axis, where: jax.nn.softmax(-x, axis, where),
+    on_complex=lambda x, axis, where: jnp.exp(_complex_log_softmax(-x, axis, where)),
 )
 def softmin(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     """softmax(−x): the smallest entry gets the most. Here +inf is what gets nothing.
@@ -91,7 +97,7 @@ def softmin(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
         textbook=lambda m, x: x - m.log(m.sum(m.exp(x))),
     ),
     keeps="residuals",
-    on_complex=jax.nn.log_softmax,
+    on_complex=_complex_log_softmax,
 )
 def log_softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     """The logarithm of `softmax`, x − log Σ e^x, accurate also where it is near 0.

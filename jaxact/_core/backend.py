@@ -17,7 +17,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxact._jaxpr.primitives import cast_primitive, selection_primitive
-from jaxact._jaxpr.state import in_pallas_kernel
+from jaxact._jaxpr.state import checkpoints_survive_jvp, in_pallas_kernel
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -89,8 +89,10 @@ def either(*, cpu: Callable[P, T], portable: Callable[P, T]) -> Callable[P, T]:
 
 
 def checkpoint(fn: Callable[P, T]) -> Callable[P, T]:
-    """`fn`, recomputed by the backward pass. A kernel has no memory traffic to save."""
-    return fn if current() is Form.KERNEL else jax.checkpoint(fn, prevent_cse=False)
+    """`fn`, recomputed by the backward pass, for use in a derivative rule."""
+    # A kernel has no memory traffic to save.
+    helps = current() is not Form.KERNEL and checkpoints_survive_jvp()
+    return jax.checkpoint(fn, prevent_cse=False) if helps else fn
 
 
 def has_softmax_library(x: Array, axes: tuple[int, ...]) -> bool:

@@ -1,12 +1,11 @@
 """Trace, read and evaluate jaxprs, in the same way on every supported release."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend import core
+from jax.extend import core, source_info_util
 
 from jaxact._jaxpr.state import unmeshed
 
@@ -32,10 +31,24 @@ def trace(fn: Callable[..., Any], *args: Any) -> Jaxpr:
     high = jax.make_jaxpr(lambda *args: fn(*args))(*args)
     if not opened(high).is_high:
         return high
-    written_out = jax.jit(functools.partial(evaluate, high))
-    low = written_out.trace([*high.consts, *jax.tree.leaves(args)]).lojax.jaxpr
-    fixed = [*constants(low), *high.consts]
-    return jax.make_jaxpr(lambda *a: evaluate(low, fixed + jax.tree.leaves(a)))(*args)
+
+    def every_result(operands: list[Any]) -> tuple[list[Any], list[Any]]:
+        """JAX would drop an equation whose result is not used."""
+        results: list[Any] = []
+
+        def keep(eqn: Equation, inputs: list[Any]) -> list[Any]:
+            results.append(bind(eqn, inputs))
+            return list(results[-1])
+
+        return evaluate(high, operands, keep), results
+
+    low = (
+        jax.jit(every_result).trace([*high.consts, *jax.tree.leaves(args)]).lojax.jaxpr
+    )
+    fixed, count = [*constants(low), *high.consts], len(opened(high).outvars)
+    return jax.make_jaxpr(lambda *a: evaluate(low, fixed + jax.tree.leaves(a))[:count])(
+        *args
+    )
 
 
 def opened(jaxpr: Jaxpr) -> Jaxpr:
@@ -101,7 +114,11 @@ def evaluate(jaxpr: Jaxpr, operands: Sequence[Any], rule: Rule = bind) -> list[A
         return [atom.val if is_literal(atom) else values[atom] for atom in atoms]
 
     for eqn in jaxpr.eqns:
-        with eqn.ctx.manager:
+        names = source_info_util.current_name_stack() + eqn.source_info.name_stack
+        source = source_info_util.user_context(
+            eqn.source_info.traceback, name_stack=names
+        )
+        with source, eqn.ctx.manager:
             outputs = rule(eqn, read(eqn.invars))
         values.update(zip(eqn.outvars, outputs, strict=True))
     return read(jaxpr.outvars)

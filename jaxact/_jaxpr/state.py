@@ -18,6 +18,11 @@ def untraced() -> Iterator[None]:
         yield
 
 
+def checkpoints_survive_jvp() -> bool:
+    """With JAX_REMAT3, a checkpoint's forward derivative is no checkpoint any more."""
+    return not jax.config.values["jax_remat3"]
+
+
 def in_pallas_kernel() -> bool:
     """Whether a Pallas kernel is being traced. Nothing else has a grid."""
     if (pallas := sys.modules.get("jax.experimental.pallas")) is None:

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import topologies
 
+import jaxact
+
 
 @functools.cache
 def _sharding():
@@ -29,6 +31,12 @@ def compile(fn, *args):
         return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=_sharding())
 
     return jax.jit(fn).lower(*jax.tree.map(describe, args)).compile()
+
+
+def compile_both(fn, *args):
+    """`fn(lib, *args)`, compiled with jaxact and with jax.nn."""
+    with jaxact.portable():
+        return [compile(functools.partial(fn, lib), *args) for lib in (jaxact, jax.nn)]
 
 
 _INSTRUCTION = re.compile(r"(%\S+) = (\(.*?\)|\S+) ([\w-]+)\((.*?)\)(.*)")

@@ -66,30 +66,12 @@ def test_squareplus_without_smoothing(form):
     assert (y.tolist(), slope.tolist()) == (x.clip(0).tolist(), [0, 0, 1, 1])
 
 
-def both(fn, *args):
-    """`fn(lib, *args)`, compiled with jaxact and with jax.nn."""
-    with jaxact.portable():
-        return [
-            h100.compile(functools.partial(fn, lib), *args) for lib in (jaxact, jax.nn)
-        ]
-
-
-def dense_relu(lib, x, w, b):
-    return lib.relu(x @ w + b)
-
-
-def conv_relu(lib, x, w, b):
-    layout = "NHWC", "HWIO", "NHWC"
-    y = jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=layout)
-    return lib.relu(y + b)
-
-
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
     ("fn", "shapes"),
     [
-        (dense_relu, [(4096, 1024), (1024, 1024), (1024,)]),
-        (conv_relu, [(32, 56, 56, 64), (3, 3, 64, 64), (64,)]),
+        (models.dense_relu, [(4096, 1024), (1024, 1024), (1024,)]),
+        (models.conv_relu, [(32, 56, 56, 64), (3, 3, 64, 64), (64,)]),
         (lambda lib, x: lib.softmax(x), [(32, 1000)]),
         (lambda lib, x: lib.softmax(x), [(16_384, 1024)]),
         (
@@ -100,7 +82,7 @@ def conv_relu(lib, x, w, b):
     ],
 )
 def test_no_more_kernels(fn, shapes, dtype):
-    ours, theirs = both(fn, *(Array(shape, dtype) for shape in shapes))
+    ours, theirs = h100.compile_both(fn, *(Array(shape, dtype) for shape in shapes))
     assert h100.kernels(ours) <= h100.kernels(theirs)
 
 
@@ -110,7 +92,9 @@ def test_an_mlp_step_needs_less_memory(name, scanned):
     def step(lib):
         return models.mlp_step(getattr(lib, name), scanned, 4, 1024, 4096)
 
-    ours, theirs = both(lambda lib, args: step(lib)[0](*args), step(jaxact)[1])
+    ours, theirs = h100.compile_both(
+        lambda lib, args: step(lib)[0](*args), step(jaxact)[1]
+    )
     saving = models.temporary_bytes(theirs) - models.temporary_bytes(ours)
     # Unrolled, XLA recomputes jax.nn's silu as well.
     assert saving >= 0 if (name, scanned) == ("silu", False) else saving > 0
@@ -119,7 +103,9 @@ def test_an_mlp_step_needs_less_memory(name, scanned):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_language_models_head_keeps_no_more_logits(dtype):
     shapes = (8192, 768), (768, 50_304)
-    ours, theirs = both(models.head_step, *(Array(shape, dtype) for shape in shapes))
+    ours, theirs = h100.compile_both(
+        models.head_step, *(Array(shape, dtype) for shape in shapes)
+    )
     # The partial sums of each row take a few MiB more, of some 3,000.
     extra = models.temporary_bytes(ours) - models.temporary_bytes(theirs)
     assert extra <= 3 * 8192 * 128 * 4

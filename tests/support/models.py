@@ -79,6 +79,16 @@ def block_step(lib, gated, scanned, layer=block, depth=4, width=128):
     return _training_step(layer, block_weights(depth, width), x, scanned)
 
 
+def dense_relu(lib, x, w, b):
+    return lib.relu(x @ w + b[None])
+
+
+def conv_relu(lib, x, w, b):
+    layout = "NHWC", "HWIO", "NHWC"
+    y = jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=layout)
+    return lib.relu(y + b[None, None, None])
+
+
 def cross_entropy(lib, logits):
     labels = jnp.arange(len(logits))[:, None] % logits.shape[-1]
     return -jnp.take_along_axis(lib.log_softmax(logits), labels, -1).mean()

@@ -47,12 +47,12 @@ def table(kind):
     for record in sorted((r for r in RECORDS if r.kind == kind), key=lambda r: r.label):
         cells = elementwise_cells(record) if extra else ()
         rows.append((call(record), record.claims.formula.replace("|", r"\|"), *cells))
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n"
 
 
 def updated():
     """The page, with the table after each `<!-- kind -->` rewritten."""
-    pattern = r"(<!-- (\w+) -->\n\n)(\|.*\n)*"
+    pattern = r"(<!-- (\w+) -->\n\n)(\|.*\n)*\n?"
     page = PAGE.read_text("utf-8")
     return re.sub(pattern, lambda match: match[1] + table(match[2]), page)
 

@@ -1,7 +1,7 @@
 """A repeated `diagnose` against the compiled forward pass of the same MLP.
 
-Run `python -m tests.tools.benchmarks.diagnose`. The MLP has 4 layers of width 512, at batch
-256. Each figure is the median of interleaved calls.
+Run `python -m tests.tools.benchmarks.diagnose`. The MLP has 4 layers of width 512, at
+batch 256. Each figure is the median of interleaved calls.
 """
 
 import functools
