@@ -40,5 +40,5 @@ LEARNED: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {
         ("alpha_p", "alpha_n"),
         " A checkpoint stores raw values: alpha_p is softplus(raw), and alpha_n is "
         "beta + softplus(raw).",
-    ),
+    )
 }

@@ -8,12 +8,8 @@ from jax.typing import ArrayLike
 
 from jaxact._core.activation import activation
 from jaxact._core.claims import INF, Claims, rising
-from jaxact._core.derivatives import (
-    derivatives,
-)
-from jaxact._core.roles import (
-    Positive,
-)
+from jaxact._core.derivatives import derivatives
+from jaxact._core.roles import Positive
 from jaxact._kernels.arithmetic import (
     Scalar,
     at_least,

@@ -15,17 +15,12 @@ from jaxact._activations.self_gated import (
 )
 from jaxact._core.activation import activation
 from jaxact._core.claims import Claims
-from jaxact._core.roles import (
-    Axis,
-    Input,
-)
+from jaxact._core.roles import Axis, Input
 from jaxact._kernels import logistic
 
 
 @activation(
-    claims=Claims(
-        formula="a · sigmoid(b), for the halves a and b of x",
-    ),
+    claims=Claims(formula="a · sigmoid(b), for the halves a and b of x"),
     on_complex=jax.nn.glu,
 )
 def glu(x: ArrayLike, axis: Axis = -1) -> Array:

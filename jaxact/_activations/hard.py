@@ -9,18 +9,9 @@ from jax.typing import ArrayLike
 
 from jaxact._core.activation import activation
 from jaxact._core.claims import INF, Claims, rising
-from jaxact._core.derivatives import (
-    derivatives,
-)
-from jaxact._core.roles import (
-    NUMBER,
-    Number,
-)
-from jaxact._kernels.arithmetic import (
-    at_least,
-    at_most,
-    clamp,
-)
+from jaxact._core.derivatives import derivatives
+from jaxact._core.roles import NUMBER, Number
+from jaxact._kernels.arithmetic import at_least, at_most, clamp
 
 _Ceiling = Annotated[ArrayLike, dataclasses.replace(NUMBER, not_below="min_val")]
 

@@ -7,16 +7,9 @@ from jax.typing import ArrayLike
 from jaxact._core import backend
 from jaxact._core.activation import activation
 from jaxact._core.claims import INF, rising
-from jaxact._core.derivatives import (
-    derivatives,
-)
-from jaxact._core.roles import (
-    IntegerInput,
-)
-from jaxact._kernels.arithmetic import (
-    at_most,
-    times,
-)
+from jaxact._core.derivatives import derivatives
+from jaxact._core.roles import IntegerInput
+from jaxact._kernels.arithmetic import at_most, times
 
 # Both keep NaN, and turn -0.0 into 0.0. On a CPU the selection is the faster. A GPU's
 # compiler fuses the maximum into the matrix product or convolution before it.
@@ -109,8 +102,7 @@ def squared_relu(x: ArrayLike) -> Array:
 
 
 @derivatives(
-    lambda x, slope: jnp.where(x < 0, slope, 1),
-    lambda x, slope: jnp.where(x < 0, x, 0),
+    lambda x, slope: jnp.where(x < 0, slope, 1), lambda x, slope: jnp.where(x < 0, x, 0)
 )
 def leak(x: Array, slope: Array) -> Array:
     return jnp.where(x < 0, times(x, slope), x)

@@ -10,9 +10,7 @@ from jax.typing import ArrayLike
 from jaxact._core import backend
 from jaxact._core.activation import activation
 from jaxact._core.claims import INF, Claims
-from jaxact._core.derivatives import (
-    derivatives,
-)
+from jaxact._core.derivatives import derivatives
 from jaxact._kernels import logistic, normal
 from jaxact._kernels.arithmetic import (
     Scalar,

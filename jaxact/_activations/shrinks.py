@@ -6,21 +6,11 @@ from jax.typing import ArrayLike
 
 from jaxact._core.activation import activation
 from jaxact._core.claims import INF, rising
-from jaxact._core.derivatives import (
-    derivatives,
-)
-from jaxact._core.roles import (
-    NonNegative,
-    Number,
-)
+from jaxact._core.derivatives import derivatives
+from jaxact._core.roles import NonNegative, Number
 from jaxact._kernels import coefficients, logistic
-from jaxact._kernels.arithmetic import (
-    clamp,
-    polynomial,
-)
-from jaxact._kernels.exp import (
-    expm1_nonpositive,
-)
+from jaxact._kernels.arithmetic import clamp, polynomial
+from jaxact._kernels.exp import expm1_nonpositive
 
 
 def _outside(x: Array, threshold: Array) -> Array:

@@ -10,12 +10,8 @@ from jax.typing import ArrayLike
 
 from jaxact._core.activation import activation
 from jaxact._core.claims import rising
-from jaxact._core.derivatives import (
-    derivatives,
-)
-from jaxact._core.roles import (
-    Positive,
-)
+from jaxact._core.derivatives import derivatives
+from jaxact._core.roles import Positive
 from jaxact._kernels import logistic, normal
 from jaxact._kernels.arithmetic import (
     Scalar,
@@ -25,11 +21,7 @@ from jaxact._kernels.arithmetic import (
     polynomial,
     with_sign,
 )
-from jaxact._kernels.exp import (
-    UNDERFLOW,
-    exp_to_88,
-    expm1_nonpositive,
-)
+from jaxact._kernels.exp import UNDERFLOW, exp_to_88, expm1_nonpositive
 
 
 @activation(

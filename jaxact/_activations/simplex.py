@@ -12,10 +12,7 @@ from jaxact._core.activation import activation
 from jaxact._core.claims import Claims
 from jaxact._core.derivatives import Kernel
 from jaxact._core.precision import has_inf
-from jaxact._core.roles import (
-    Axis,
-    Mask,
-)
+from jaxact._core.roles import Axis, Mask
 from jaxact._core.shapes import resolve_axes
 from jaxact._kernels import softmax as kernels
 from jaxact._kernels.rows import masked
@@ -43,8 +40,7 @@ def _along_rows(
 
 @activation(
     claims=Claims(
-        formula="e^x / Σ e^x",
-        textbook=lambda m, x: m.exp(x) / m.sum(m.exp(x)),
+        formula="e^x / Σ e^x", textbook=lambda m, x: m.exp(x) / m.sum(m.exp(x))
     ),
     keeps="residuals",
     on_complex=lambda x, axis, where: jnp.exp(_complex_log_softmax(x, axis, where)),
@@ -71,8 +67,7 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
 
 @activation(
     claims=Claims(
-        formula="softmax(−x)",
-        textbook=lambda m, x: m.exp(-x) / m.sum(m.exp(-x)),
+        formula="softmax(−x)", textbook=lambda m, x: m.exp(-x) / m.sum(m.exp(-x))
     ),
     keeps="residuals",
     on_complex=lambda x, axis, where: jnp.exp(_complex_log_softmax(-x, axis, where)),
@@ -93,8 +88,7 @@ def softmin(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
 
 @activation(
     claims=Claims(
-        formula="x − log Σ e^x",
-        textbook=lambda m, x: x - m.log(m.sum(m.exp(x))),
+        formula="x − log Σ e^x", textbook=lambda m, x: x - m.log(m.sum(m.exp(x)))
     ),
     keeps="residuals",
     on_complex=_complex_log_softmax,

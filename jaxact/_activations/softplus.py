@@ -8,25 +8,11 @@ from jax.typing import ArrayLike
 from jaxact._core import backend
 from jaxact._core.activation import activation
 from jaxact._core.claims import INF, rising
-from jaxact._core.derivatives import (
-    derivatives,
-)
-from jaxact._core.roles import (
-    NonNegative,
-    Positive,
-)
+from jaxact._core.derivatives import derivatives
+from jaxact._core.roles import NonNegative, Positive
 from jaxact._kernels import logistic
-from jaxact._kernels.arithmetic import (
-    Scalar,
-    at_least,
-    at_most,
-    clamp,
-    is_moderate,
-)
-from jaxact._kernels.exp import (
-    exp_to_88,
-    scaled_tail,
-)
+from jaxact._kernels.arithmetic import Scalar, at_least, at_most, clamp, is_moderate
+from jaxact._kernels.exp import exp_to_88, scaled_tail
 from jaxact._kernels.log import log1p_0_to_1
 
 

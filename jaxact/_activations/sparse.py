@@ -9,24 +9,11 @@ from jax.typing import ArrayLike
 
 from jaxact._core.activation import activation
 from jaxact._core.claims import Claims
-from jaxact._core.derivatives import (
-    Tangents,
-    with_rule,
-)
-from jaxact._core.roles import (
-    Axis,
-    Domain,
-    Mask,
-)
+from jaxact._core.derivatives import Tangents, with_rule
+from jaxact._core.roles import Axis, Domain, Mask
 from jaxact._core.shapes import check_per_row, resolve_axes
-from jaxact._kernels.arithmetic import (
-    at_least,
-    at_most,
-)
-from jaxact._kernels.exp import (
-    exp_to_88,
-    exprel_slope_nonpositive,
-)
+from jaxact._kernels.arithmetic import at_least, at_most
+from jaxact._kernels.exp import exp_to_88, exprel_slope_nonpositive
 from jaxact._kernels.log import log1p_ratio_minus_1_to_0
 from jaxact._kernels.rows import (
     masked,
@@ -84,9 +71,7 @@ def _sparsemax_rule(args: list[Any], p: Array, tangents: Tangents) -> Array:
 
 
 @activation(
-    claims=Claims(
-        formula="max(0, x − τ), with τ such that the row sums to 1",
-    ),
+    claims=Claims(formula="max(0, x − τ), with τ such that the row sums to 1"),
     keeps="residuals",
 )
 def sparsemax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
@@ -189,15 +174,12 @@ _Alpha = Annotated[ArrayLike, Domain("from 1 to 8", lambda v: (v >= 1) & (v <= 8
 @activation(
     claims=Claims(
         formula="max(0, (alpha − 1) x − τ)^(1 / (alpha − 1)), "
-        "with τ such that the row sums to 1",
+        "with τ such that the row sums to 1"
     ),
     keeps="residuals",
 )
 def entmax(
-    x: ArrayLike,
-    alpha: _Alpha = 1.5,
-    axis: Axis = -1,
-    where: Mask = None,
+    x: ArrayLike, alpha: _Alpha = 1.5, axis: Axis = -1, where: Mask = None
 ) -> Array:
     """The family from `softmax` (alpha = 1) to `sparsemax` (alpha = 2) and beyond.
 

@@ -51,12 +51,7 @@ def _step(x: Array, threshold: Array) -> Array:
     ),
     keeps="mask",
 )
-def step(
-    x: ArrayLike,
-    threshold: Number = 0.0,
-    *,
-    surrogate: Function = None,
-) -> Array:
+def step(x: ArrayLike, threshold: Number = 0.0, *, surrogate: Function = None) -> Array:
     """The Heaviside step: 1 where x ≥ threshold, else 0.
 
     The slope is 0 everywhere, the threshold included, unless a surrogate supplies one.

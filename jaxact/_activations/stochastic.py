@@ -13,26 +13,11 @@ from jaxact._activations.exponential import SELU_FLOOR
 from jaxact._activations.rectifiers import leak
 from jaxact._core.activation import activation
 from jaxact._core.claims import Claims
-from jaxact._core.derivatives import (
-    derivatives,
-    straight_through,
-)
-from jaxact._core.roles import (
-    FINITE,
-    Axis,
-    Domain,
-    Key,
-    Mask,
-    NonNegative,
-)
+from jaxact._core.derivatives import derivatives, straight_through
+from jaxact._core.roles import FINITE, Axis, Domain, Key, Mask, NonNegative
 from jaxact._core.shapes import check_per_row, resolve_axes
-from jaxact._kernels.arithmetic import (
-    Scalar,
-    over,
-)
-from jaxact._kernels.exp import (
-    UNDERFLOW,
-)
+from jaxact._kernels.arithmetic import Scalar, over
+from jaxact._kernels.exp import UNDERFLOW
 from jaxact._kernels.rows import masked, shift
 from jaxact._kernels.softmax import softmax
 
@@ -72,9 +57,7 @@ def alpha_dropout(key: Key, x: ArrayLike, rate: _Rate) -> Array:
 
 
 @activation(
-    claims=Claims(
-        formula="x if x ≥ 0, else u · x, with u uniform in [lower, upper]",
-    ),
+    claims=Claims(formula="x if x ≥ 0, else u · x, with u uniform in [lower, upper]"),
     keeps="residuals",
 )
 def rrelu(
@@ -121,9 +104,7 @@ def _first_largest(scores: Array, axes: tuple[int, ...]) -> Array:
 
 
 @activation(
-    claims=Claims(
-        formula="softmax((logits + Gumbel noise) / temperature)",
-    ),
+    claims=Claims(formula="softmax((logits + Gumbel noise) / temperature)"),
     keeps="residuals",
 )
 def gumbel_softmax(

@@ -12,11 +12,7 @@ from jaxact._diagnose.calls import Plan, outline, plan
 from jaxact._diagnose.interpreter import Results, evaluate, in_order
 from jaxact._diagnose.layer import LayerReport
 from jaxact._diagnose.report import Diagnosis
-from jaxact._diagnose.stats import (
-    DORMANT_THRESHOLD,
-    ActivationStats,
-    check_options,
-)
+from jaxact._diagnose.stats import DORMANT_THRESHOLD, ActivationStats, check_options
 from jaxact._diagnose.watch import watch
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.fingerprint import Key, structure

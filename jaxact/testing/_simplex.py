@@ -18,14 +18,7 @@ from jaxact._probe.run import (
 )
 from jaxact._probe.target import Target, lookup
 from jaxact.testing import strategies
-from jaxact.testing._search import (
-    EVERYWHERE,
-    Domain,
-    explore,
-    inputs,
-    require,
-    show,
-)
+from jaxact.testing._search import EVERYWHERE, Domain, explore, inputs, require, show
 
 
 def assert_simplex(
