@@ -93,13 +93,15 @@ def test_the_portable_form_is_under_the_ceilings(record, x64):
 
 @pytest.mark.parametrize("form", [contextlib.nullcontext, jaxact.portable])
 def test_a_scan_keeps_the_second_derivative(form):
-    """At 0, differentiating the kernel's own operations would give half of it."""
+    """At 0, differentiating the kernel's own operations would give another."""
 
-    def scanned(x):
-        return (
-            jax.lax.scan(lambda x, _: (jaxact.softplus(x), None), x, length=1)[0] ** 2
-        )
+    def loss(x, beta):
+        def layer(h, _):
+            return jaxact.softplus(h, beta) - jnp.log(2.0) / beta, None
+
+        return jnp.square(jax.lax.scan(layer, x, length=2)[0] + 1).sum()
 
     with form():
-        found = jax.grad(jax.grad(scanned))(0.0)
-    np.testing.assert_allclose(found, 0.5 + 0.5 * np.log(2), 1e-6)
+        found = jax.grad(lambda x: jax.grad(loss)(x, 2.0).sum())(jnp.zeros(1))
+    # Each layer has slope 1/2 and curvature 1/2 there: 2 (1/4)² + 2 (1/8 + 1/4).
+    np.testing.assert_allclose(found, 0.875, 2e-7)

@@ -126,3 +126,16 @@ def test_a_quarter_of_the_entries_must_be_saturated_for_a_finding(stuck, expecte
     x = np.ones((100, 4), np.float32)
     x[:stuck] = 9
     assert [f.kind for f in jaxact.diagnose(jaxact.tanh, x).findings] == expected
+
+
+@pytest.mark.parametrize(("off", "expected"), [(94, []), (96, ["saturated"])])
+def test_a_rectifier_may_be_off_on_most_of_its_inputs(off, expected):
+    x = np.ones((100, 4), np.float32)
+    x[:off] = -1
+    assert [f.kind for f in jaxact.diagnose(jaxact.relu, x).findings] == expected
+
+
+@pytest.mark.parametrize("examples", [31, 32])
+def test_under_32_examples_are_few(examples):
+    (finding,) = jaxact.diagnose(jaxact.relu, -abs(X[:examples])).findings
+    assert (f"only {examples}" in finding.message) == (examples < 32)

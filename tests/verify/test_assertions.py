@@ -175,3 +175,12 @@ def test_assert_simplex_searches_beyond_its_sweep():
 
     with fails("leaves the simplex"):
         testing.assert_simplex(wrong_on_a_drawn_shape)
+
+
+def test_monotonic_allows_a_step_back_of_10_ulp():
+    def stepping_back(ulps):
+        return lambda x: jnp.where(x < 2.5, jnp.float32(3), 3 - ulps * 2.0**-22)
+
+    testing.assert_monotonic(stepping_back(10))
+    with fails("is not monotonic"):
+        testing.assert_monotonic(stepping_back(11))

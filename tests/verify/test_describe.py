@@ -158,3 +158,15 @@ def test_bad_targets_are_refused():
         jaxact.describe("softmax")
     with pytest.raises(TypeError, match="at least one activation"):
         jaxact.describe()
+
+
+@pytest.mark.parametrize("operations", [16, 17])
+def test_up_to_16_operations_are_cheap(operations):
+    def chain(x):
+        y = x
+        for k in range(operations):
+            y = y + x if k % 2 else y * x
+        return y
+
+    found = jaxact.describe(chain)
+    assert (found.cost.flops, found.cheap) == (operations, operations <= 16)
