@@ -13,6 +13,7 @@ from jax import Array
 from jaxact._core import backend, inputs, shapes
 from jaxact._core.claims import Claims
 from jaxact._core.definition import Definition
+from jaxact._core.naming import call_by_name
 from jaxact._core.precision import round_like, widened, working_dtype
 from jaxact._core.roles import Role
 from jaxact._jaxpr.state import in_pallas_kernel
@@ -98,7 +99,7 @@ def _public(
     """Check the arguments while they are concrete, and call the compiled formula."""
 
     def traced(*args: Any, **kwargs: Any) -> Array:
-        return evaluate(definition.signature.bind(*args, **kwargs).arguments)
+        return evaluate(definition.bind(*args, **kwargs))
 
     traced.__name__ = traced.__qualname__ = f"jaxact.{definition.name}"  # in a profile
     traced.__signature__ = definition.signature  # type: ignore[attr-defined]
@@ -148,9 +149,7 @@ def _evaluate(
             named[name] = (
                 None if others[name] is None else jnp.astype(others[name], dtype)
             )
-        bound = definition.signature.bind_partial()
-        bound.arguments.update(named)
-        y = body(*bound.args, **bound.kwargs)
+        y = call_by_name(body, definition.signature, named)
         y = jnp.asarray(inputs.as_array(definition.name, "its result", y))
         return y if valid is None else _nan_unless(valid, y)
 

@@ -53,6 +53,14 @@ class Definition:
     def records(self) -> list["Record"]:
         return [Record(self, claims) for claims in self.claims]
 
+    def bind(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The arguments of a call, by name."""
+        try:
+            return self.signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            takes = ", ".join(self.arguments)
+            raise TypeError(f"{self.name}: {error}. It takes {takes}.") from None
+
     def accept(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments to compile with. Raise for any that is wrong."""
         accepted, numeric = {}, []

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._core import backend
-from jaxact._core.naming import name_of
+from jaxact._core.naming import call_by_name, name_of
 from jaxact._jaxpr import programs
 
 Kernel = Callable[..., Array]
@@ -132,9 +132,10 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
             )
 
         def by_position(*args: Any) -> Array:
-            bound = signature.bind_partial()
-            bound.arguments.update(zip(names, args, strict=True))
-            return value(*bound.args, **bound.kwargs)
+            y: Array = call_by_name(
+                value, signature, dict(zip(names, args, strict=True))
+            )
+            return y
 
         def traced(others: tuple[Any, ...], arrays: Operands) -> Array:
             args = [arrays.get(i, other) for i, other in enumerate(others)]
@@ -180,7 +181,7 @@ def recomputed(fn: Kernel, *args: Array) -> Array:
     This is `jax.checkpoint`, moved into a derivative rule. So a trace of the value
     holds no checkpoint, and shows one flat list of operations.
     """
-    jaxpr = jax.make_jaxpr(fn)(*args)
+    jaxpr, given = programs.hoisted(fn, *args)
 
     def value(*operands: Array) -> Array:
         y: Array = programs.evaluate(jaxpr, operands, programs.inlining())[0]
@@ -204,4 +205,4 @@ def recomputed(fn: Kernel, *args: Array) -> Array:
         found: Array = jax.jvp(backend.checkpoint(each_in_turn), (at,), (along,))[1]
         return found
 
-    return with_rule(value, rule, [*jaxpr.consts, *args])
+    return with_rule(value, rule, given)

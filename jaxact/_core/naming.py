@@ -1,7 +1,7 @@
-"""What to call a function in a message, a table or a plot."""
+"""The names of a function and of its arguments."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -24,6 +24,15 @@ def title(fn: Any) -> str:
         if vars(module).get(name) is fn:
             return f"{prefix}.{name}"
     return name
+
+
+def call_by_name(
+    fn: Callable[..., Any], signature: inspect.Signature, named: Mapping[str, Any]
+) -> Any:
+    """`fn(**named)`, also where an argument can only be passed by position."""
+    bound = signature.bind_partial()
+    bound.arguments.update(named)
+    return fn(*bound.args, **bound.kwargs)
 
 
 def _is_partial(fn: Any) -> bool:

@@ -73,7 +73,7 @@ class Argument:
 def read_arguments(function: str, body: Callable[..., Any]) -> dict[str, Argument]:
     """The arguments of `body` by name. Raise a TypeError if they make no activation."""
     found: dict[str, Argument] = {}
-    namespace = getattr(inspect.unwrap(body), "__globals__", {})
+    namespace = _namespace(body)
     for name, parameter in inspect.signature(body).parameters.items():
         leads = all(a.role is Role.KEY for a in found.values())
         try:
@@ -90,6 +90,16 @@ def read_arguments(function: str, body: Callable[..., Any]) -> dict[str, Argumen
                 f"{argument.domain.not_below!r}. Name one of {parameters}."
             )
     return found
+
+
+def _namespace(fn: Any) -> dict[str, Any]:
+    """The globals in which a callable's annotations were written."""
+    fn = inspect.unwrap(fn)
+    if hasattr(fn, "func"):  # a partial
+        return _namespace(fn.func)
+    return getattr(
+        fn if inspect.isroutine(fn) else type(fn).__call__, "__globals__", {}
+    )
 
 
 def _read(

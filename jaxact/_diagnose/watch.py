@@ -12,6 +12,7 @@ from jaxact._activations import DEFINITIONS, alpha_dropout, glu, sigmoid
 from jaxact._core.activation import watcher
 from jaxact._core.definition import Definition
 from jaxact._core.inputs import as_float
+from jaxact._core.naming import call_by_name
 from jaxact._core.precision import working_dtype
 from jaxact._core.roles import Role
 from jaxact._diagnose.tails import Tails, find_tails
@@ -44,7 +45,7 @@ def watch(
     along_rows = definition.having(Role.AXIS) and function is not glu
     if along_rows or function is alpha_dropout or not definition.has_units:
         return run(*args, **kwargs)
-    given = definition.signature.bind(*args, **kwargs).arguments
+    given = definition.bind(*args, **kwargs)
     arrays = {n: v for n, v in given.items() if hasattr(v, "dtype")}
     others = tuple((n, v) for n, v in given.items() if n not in arrays)
     # What a function that was passed closes over may change, so it is never cached.
@@ -68,10 +69,9 @@ def _read(
 
     def unit(x: Array) -> Array:
         """For a gated unit, the gate's own activation."""
-        bound = definition.signature.bind_partial()
-        bound.arguments.update(arrays, **dict(others))
-        bound.arguments.update(dict.fromkeys(scaled, 1.0), **{source: x})
-        return definition.function(*bound.args, **bound.kwargs)
+        named = arrays | dict(others) | dict.fromkeys(scaled, 1.0) | {source: x}
+        y: Array = call_by_name(definition.function, definition.signature, named)
+        return y
 
     f: Activation = unit
     if definition.function is glu:

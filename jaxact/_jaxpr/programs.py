@@ -1,5 +1,6 @@
 """Trace, read and evaluate jaxprs, in the same way on every supported release."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,15 @@ def trace(fn: Callable[..., Any], *args: Any) -> Jaxpr:
     return jax.make_jaxpr(lambda *a: evaluate(low, fixed + jax.tree.leaves(a))[:count])(
         *args
     )
+
+
+def hoisted(fn: Callable[..., Any], *args: Any) -> tuple[Jaxpr, list[Any]]:
+    """A jaxpr with no constants, and its operands: what `fn` closes over, and `args`."""
+    jaxpr = jax.make_jaxpr(fn)(*args)
+    operands = [*jaxpr.consts, *args]
+    if jaxpr.consts:  # Kept, a tracer among them would outlive its trace.
+        jaxpr = jax.make_jaxpr(functools.partial(evaluate, jaxpr))(operands)
+    return jaxpr, operands
 
 
 def opened(jaxpr: Jaxpr) -> Jaxpr:

@@ -192,6 +192,8 @@ def test_misplaced_arguments():
         jaxact.softmax(x, dim=0)
     with pytest.raises(TypeError, match="`surrogate` must be a function"):
         jaxact.step(x, surrogate=3)
+    with pytest.raises(TypeError, match=r"prelu: missing .*alpha.* It takes x, alpha"):
+        jaxact.prelu(x)
     assert jaxact.prelu(alpha=0.5, x=-x).tolist() == [-0.5, -0.5]
 
 

@@ -106,6 +106,16 @@ def test_a_weak_type_survives_explicit_sharding():
 
 
 @each(RECORDS)
+def test_no_tracer_leaks(record):
+    def loss(x, params):
+        return unary(record, **params)(x).astype("float32").sum()
+
+    with jax.checking_leaks():
+        x, params = jnp.ones((3, 2), "bfloat16"), other_settings(record, 0.9)
+        assert jax.eval_shape(jax.grad(loss), x, params).shape == x.shape
+
+
+@each(RECORDS)
 def test_a_second_call_does_not_retrace(record):
     x = jnp.ones((5, 2))
     first, second = (unary(record, **other_settings(record, k)) for k in (0.8, 0.9))

@@ -1,5 +1,6 @@
 """The NNX and Linen layers: their values, their checkpoints and their conventions."""
 
+import functools
 import subprocess
 import sys
 
@@ -258,6 +259,7 @@ def test_learnable_learns_every_parameter_or_those_named(build, fn):
     [
         ({"fn": "prelu", "alpha": 0.5}, {"alpha": 0.5}),
         ({"fn": jaxact.get("elu", alpha=0.5)}, {"alpha": 0.5}),
+        ({"fn": functools.partial(jax.nn.elu, alpha=0.5)}, {"alpha": 0.5}),
         ({"fn": jax.nn.celu, "alpha": nn.initializers.ones}, {"alpha": 1}),
     ],
 )
