@@ -120,9 +120,10 @@ def _expm1_by_bits(x: Array) -> Array:
 
 
 def _expm1_by_series(x: Array) -> Array:
-    near = at_least(x, -1)
+    # Below -ln 2 the exponential is under 1/2, so subtracting 1 cancels nothing.
+    near = at_least(x, -math.log(2))
     series = near + near * near * exp_remainder_minus_1_to_0(near)
-    return jnp.where(x < -1, jnp.exp(x) - 1, series)
+    return jnp.where(x < near, jnp.exp(x) - 1, series)
 
 
 _expm1 = backend.either(cpu=_expm1_by_bits, portable=_expm1_by_series)

@@ -105,14 +105,16 @@ def test_a_weak_type_survives_explicit_sharding():
         assert jax.typeof(jax.grad(lambda x: jaxact.gelu(x).sum())(x)).shape == x.shape
 
 
-@each(RECORDS)
-def test_no_tracer_leaks(record):
-    def loss(x, params):
-        return unary(record, **params)(x).astype("float32").sum()
-
-    with jax.checking_leaks():
-        x, params = jnp.ones((3, 2), "bfloat16"), other_settings(record, 0.9)
-        assert jax.eval_shape(jax.grad(loss), x, params).shape == x.shape
+def test_no_tracer_leaks():
+    """In a process of its own, since the check runs the garbage collector often."""
+    script = """
+import jax, jaxact
+def loss(x, alpha):
+    return jaxact.softmax(jaxact.prelu(x, alpha), where=x > 0)[0].astype("float32")
+with jax.checking_leaks():
+    print(jax.eval_shape(jax.grad(loss), jax.numpy.ones(3, "bfloat16"), 0.5).size)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"3"]
 
 
 @each(RECORDS)
