@@ -1,6 +1,7 @@
 """Every test runs under JAX's strictest settings, with seeded hypothesis."""
 
 import contextlib
+import gc
 
 import hypothesis
 import jax
@@ -18,6 +19,9 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+# Tracing makes many small objects, and JAX's caches keep millions of them alive.
+gc.set_threshold(100_000, 50, 100)
 
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_numpy_dtype_promotion", "strict")

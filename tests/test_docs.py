@@ -39,6 +39,7 @@ def run_doctests(tests):
     "text",
     [case(t, p.name, "from flax" in t) for p, t in PAGES.items() if snippets(t)],
 )
+@pytest.mark.slow
 def test_snippets_run(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}

@@ -53,7 +53,7 @@ def trace(fn: Callable[..., Any], *args: Any) -> Jaxpr:
 
 
 def hoisted(fn: Callable[..., Any], *args: Any) -> tuple[Jaxpr, list[Any]]:
-    """A jaxpr with no constants, and its operands: what `fn` closes over, and `args`."""
+    """A jaxpr with no constants. Its operands are what `fn` closes over, and `args`."""
     jaxpr = jax.make_jaxpr(fn)(*args)
     operands = [*jaxpr.consts, *args]
     if jaxpr.consts:  # Kept, a tracer among them would outlive its trace.

@@ -69,6 +69,7 @@ def test_the_worst_of_all_float32_inputs(record):
 
 
 @each([r for r in ELEMENTWISE if r.definition.parameters])
+@pytest.mark.slow
 def test_other_parameters_stay_under_the_ceilings(record):
     for factor in 0.3, 1.7:
         params = other_settings(record, factor)

@@ -84,6 +84,7 @@ def test_anything_else_is_a_type_error_with_a_repair(record):
 
 
 @each(PARAMETERIZED)
+@pytest.mark.slow
 def test_parameters_align_get_a_gradient_and_never_widen(record):
     x = normal(4096, 3, 2, dtype="bfloat16")
     scalars = other_settings(record, 0.9)
@@ -106,6 +107,7 @@ def test_parameters_align_get_a_gradient_and_never_widen(record):
 
 
 @each([r for r in PARAMETERIZED if r.claims.textbook])
+@pytest.mark.slow
 def test_parameter_derivatives_match_the_plain_formula(record, x64):
     x, params = normal(64, dtype="float64"), other_settings(record, 0.9)
 

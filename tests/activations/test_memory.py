@@ -52,5 +52,6 @@ def test_a_scanned_model_needs_half_the_memory():
 
 
 @each(SELF_GATED + [r for r in ELEMENTWISE if r.name in ("elu", "softplus")])
+@pytest.mark.slow
 def test_an_unrolled_model_needs_no_more(record):
     assert saving(record, scanned=False) >= 1

@@ -78,6 +78,7 @@ def flat_rows(count, length):
     ("count", "length"), [(30, 32), (2, 1000), (1048, 1000), (13, 70_000), (4, 10**6)]
 )
 @pytest.mark.parametrize("form", [contextlib.nullcontext, jaxact.portable])
+@pytest.mark.slow
 def test_the_error_of_softmax_in_any_layout(count, length, form, x64):
     x = flat_rows(count, length)
     true = np.exp(wide(x)) / np.exp(wide(x)).sum(1, keepdims=True)

@@ -35,6 +35,7 @@ def assert_close(actual, expected, tolerance=1e-5):
 
 
 @each(DETERMINISTIC)
+@pytest.mark.slow
 def test_transformations_agree(record):
     fn = unary(record)
 
@@ -56,6 +57,7 @@ def test_transformations_agree(record):
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_lowers_for_gpu_and_tpu(record):
     fn = jax.jit(with_gradient(unary(record)))
     x = normal(2, 4, dtype="bfloat16")
@@ -64,6 +66,7 @@ def test_lowers_for_gpu_and_tpu(record):
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_exports_with_a_symbolic_shape(record):
     spec = jax.ShapeDtypeStruct(
         jax.export.symbolic_shape("batch, 4" if record.name == "glu" else "batch, row"),
@@ -76,6 +79,7 @@ def test_exports_with_a_symbolic_shape(record):
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_sharding(record):
     params = other_settings(record, 0.9)
     params = {name: np.full((1,), v, np.float32) for name, v in params.items()}

@@ -84,6 +84,7 @@ def test_the_portable_jaxpr_is_plain_and_shallow(record, dtype):
 
 
 @each([r for r in ELEMENTWISE if r.claims.bounds[0] > 1])
+@pytest.mark.slow
 def test_the_portable_form_is_under_the_ceilings(record, x64):
     x = sweep("float32", 2**16, record.claims.seams)
     with jaxact.portable():

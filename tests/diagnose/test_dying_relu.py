@@ -3,10 +3,12 @@
 import re
 
 import dying_relu
+import pytest
 
 VARIANTS = "leaky_relu", "prelu", "elu", "selu"
 
 
+@pytest.mark.slow
 def test_units_die_and_each_cure_fits_its_cause(tmp_path, capsys, standard_promotion):
     results = dying_relu.main(tmp_path / "dead.png")
     assert (tmp_path / "dead.png").stat().st_size > 0

@@ -86,6 +86,7 @@ def test_softmax_over_a_sharded_axis(mesh):
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_diagnose(mesh):
     expected = jaxact.diagnose(model, PARAMS, X)
     assert expected.layers[0].dead_units.tolist() == [2, 6, 10, 14]

@@ -6,6 +6,7 @@ import quickstart
 pytestmark = [pytest.mark.flax, pytest.mark.usefixtures("standard_promotion")]
 
 
+@pytest.mark.slow
 def test_the_rectifiers_and_tanh_reach_95_percent(capsys):
     accuracies = quickstart.main()
     for name in "tanh", "relu", "leaky_relu", "prelu", "elu", "selu":

@@ -1,6 +1,7 @@
 import deep_network
 import digits
 import numpy as np
+import pytest
 
 
 def test_digits():
@@ -11,6 +12,7 @@ def test_digits():
     np.testing.assert_allclose(np.bincount(y_train), 3 * np.bincount(y_test), atol=3)
 
 
+@pytest.mark.slow
 def test_only_the_steadied_networks_learn(tmp_path, capsys, standard_promotion):
     config = deep_network.Config(30, width=64, steps=200, batch=32, learning_rate=3e-4)
     output = tmp_path / "plots.png"

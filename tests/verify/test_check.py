@@ -146,6 +146,7 @@ SOUND = {
 
 
 @pytest.mark.parametrize("name", SOUND)
+@pytest.mark.slow
 def test_a_sound_function_raises_no_alarm(name):
     check_activation(SOUND[name])
 

@@ -20,6 +20,7 @@ def near(expected, tolerance=1e-6):
 @pytest.mark.parametrize(
     "record", [r for r in RECORDS if r.kind == "elementwise"], ids=lambda r: r.label
 )
+@pytest.mark.slow
 def test_each_record_claims_what_is_measured(record):
     claims, found = record.claims, jaxact.describe(record)
     assert found.range == near(claims.range, 1e-12)

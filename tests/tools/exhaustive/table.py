@@ -26,10 +26,13 @@ def figures(errors):
 
 
 def ours():
-    header("function", "float32", "float64", "bfloat16", "float16")
+    header("function", "float32", "float32, portable", "float64", "bfloat16", "float16")
     for record in RECORDS:
-        found = exhaustive.load()[record.label]["found"]
-        every = [worst["error"] for worst in exhaustive.worst(record, found)]
+        audits = (exhaustive.load(f)[record.label]["found"] for f in exhaustive.FORMS)
+        every, portable = (
+            [worst["error"] for worst in exhaustive.worst(record, found)]
+            for found in audits
+        )
         second = measure.against_float64(record, sweep("float32", 2**22))[2]
         x = np.setdiff1d(sweep("float64", 4000), list(record.claims.seams))
         double, _ = measure.against_mpmath(record, x)
@@ -37,7 +40,13 @@ def ours():
             figures(measure.against_float64(record, sweep(dtype))[:2])
             for dtype in ("bfloat16", "float16")
         ]
-        row(f"`{record.label}`", figures([*every, second]), figures(double), *narrow)
+        row(
+            f"`{record.label}`",
+            figures([*every, second]),
+            figures(portable),
+            figures(double),
+            *narrow,
+        )
 
 
 def theirs():
