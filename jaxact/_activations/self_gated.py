@@ -155,10 +155,11 @@ def _mish_slope(x: Array) -> Array:
 
 @derivatives(_mish_slope)
 def _mish(x: Array) -> Array:
-    e = exp_to_88(at_most(x, _MISH_LINEAR))
+    near = at_most(at_least(x, -UNDERFLOW), _MISH_LINEAR)
+    e = exp_to_88(near)
     n = e * (e + 2)
-    # The clamp keeps a compiler from forming x · n, which can overflow.
-    return at_least(x, -UNDERFLOW) * at_most(n / (n + 2), 1)
+    # A compiler may multiply before it divides, and x · n can overflow.
+    return jnp.where(x > near, x, near * (n / (n + 2)))
 
 
 @activation(

@@ -105,11 +105,11 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
             boolean result stands for 0 or 1 and selects the tangent, so that an
             infinite cotangent stops at a plateau. None is a derivative that is 0.
 
-    >>> @jaxact.derivatives(lambda x: jnp.exp(x))
-    ... def expm1(x):
-    ...     return jnp.expm1(x)
-    >>> print(jax.grad(jnp.expm1)(-20.0), f"{jax.grad(expm1)(-20.0):.3e}")
-    0.0 2.061e-09
+    >>> @jaxact.derivatives(lambda x: 1 / jnp.cosh(x) ** 2)
+    ... def tanh(x):
+    ...     return jnp.tanh(x)
+    >>> print(f"{jax.grad(tanh)(10.0):.3e}")  # 1 - tanh(x)² would round to 0.
+    8.245e-09
     """
 
     def rule(args: list[Any], y: Array, tangents: Tangents) -> Array:

@@ -20,7 +20,7 @@ def untraced() -> Iterator[None]:
 
 def checkpoints_survive_jvp() -> bool:
     """With JAX_REMAT3, a checkpoint's forward derivative is no checkpoint any more."""
-    return not jax.config.values["jax_remat3"]
+    return not jax.config.values.get("jax_remat3")  # JAX 0.10.0 has no such flag.
 
 
 def in_pallas_kernel() -> bool:
