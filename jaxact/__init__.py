@@ -24,7 +24,8 @@ _MODULES = {
     "_diagnose.layer": ["LayerReport"],
     "_diagnose.model": ["diagnose"],
     "_diagnose.report": ["Diagnosis"],
-    "_diagnose.stats": ["ActivationStats", "activation_stats"],
+    "_diagnose.stats": ["ActivationStats"],
+    "_diagnose.measure": ["activation_stats"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -42,10 +43,10 @@ if TYPE_CHECKING:
     from jaxact._core.derivatives import derivatives as derivatives
     from jaxact._diagnose.findings import Finding as Finding
     from jaxact._diagnose.layer import LayerReport as LayerReport
+    from jaxact._diagnose.measure import activation_stats as activation_stats
     from jaxact._diagnose.model import diagnose as diagnose
     from jaxact._diagnose.report import Diagnosis as Diagnosis
     from jaxact._diagnose.stats import ActivationStats as ActivationStats
-    from jaxact._diagnose.stats import activation_stats as activation_stats
     from jaxact._lookup import get as get
     from jaxact._lookup import names as names
     from jaxact._lookup import textbook as textbook

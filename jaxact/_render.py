@@ -19,6 +19,8 @@ _HTML = '<pre style="line-height:1.3;overflow-x:auto;white-space:pre">{code}</pr
 class Report(abc.ABC):
     """A record that prints itself. Declare it `@dataclass(frozen=True, repr=False)`."""
 
+    _width = WIDTH
+
     @abc.abstractmethod
     def __rich__(self) -> RenderableType:
         """The layout. Wrap a user's words in `Text`, or they are read as markup."""
@@ -47,8 +49,9 @@ def to_html(renderable: RenderableType) -> str:
 
 
 def _record(renderable: RenderableType) -> Console:
+    width = renderable._width if isinstance(renderable, Report) else WIDTH
     console = Console(
-        file=io.StringIO(), record=True, width=WIDTH, force_jupyter=False, emoji=False
+        file=io.StringIO(), record=True, width=width, force_jupyter=False, emoji=False
     )
     console.print(renderable)
     return console

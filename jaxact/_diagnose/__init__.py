@@ -1,5 +1,7 @@
-"""Find dead, saturated and dormant units in an unmodified model.
+"""Find dead units, lost slopes and outliers in an unmodified model.
 
-`model` traces it while `watch` marks each activation, `calls` finds those marks in the
-jaxpr, `interpreter` evaluates it and reduces each to `stats`, and `report` shows them.
+`model` traces it, while `watch` lets jaxact's activations declare themselves. `regions`
+finds all others, and `formula` names them. `origins` and `fates` tell where each array
+comes from and goes to, by which `plan` picks the layers and their units. `interpreter`
+runs the model and `measure`s those, and `rows`, `findings` and `report` show the result.
 """

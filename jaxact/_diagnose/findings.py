@@ -1,5 +1,6 @@
 """Say in plain words what is wrong with a model's layers, and what usually cures it."""
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
@@ -15,7 +16,8 @@ class Finding:
     """One kind of trouble, in all the layers that have it.
 
     Attributes:
-        kind: "non_finite", "dead", "saturated", "dormant" or "no_activations".
+        kind: "non_finite", "precision", "dead", "saturated", "dormant", "outliers" or
+            "no_activations".
         layers: The indices of those layers in the report.
         message: What was seen.
         cure: What usually helps.
@@ -32,90 +34,177 @@ class Finding:
 
 @dataclasses.dataclass(frozen=True)
 class _Rule:
-    kind: str  # It is the layer's field too.
-    applies: Callable[[LayerReport], bool]
+    """`amount` is 0 where a layer is healthy. `detail` speaks of the worst layer."""
+
+    kind: str
+    amount: Callable[[LayerReport], float]
     message: str
-    cure: str
+    cure: str | Callable[[LayerReport], str]
+    detail: Callable[[LayerReport], str] = lambda layer: ""
 
 
-def _is_dead(layer: LayerReport) -> bool:
-    return layer.dead >= 0.1
+def _dead(layer: LayerReport) -> float:
+    return layer.dead if layer.dead >= 0.1 or layer.dead_experts.size else 0
 
 
-def _is_saturated(layer: LayerReport) -> bool:
+def _dead_cure(layer: LayerReport) -> str:
+    if layer.activation == "step":
+        return "Give step a surrogate, or a wider one: jaxact.step(x, surrogate=jaxact.sigmoid)."
+    return (
+        "Try a lower learning rate, a small positive bias, or a leaky or exponential "
+        "variant (leaky_relu, prelu, elu, selu)."
+    )
+
+
+def _experts(layer: LayerReport) -> str:
+    if not (dead := layer.dead_experts.tolist()):
+        return ""
+    names = f"expert{'s' * (len(dead) > 1)} {_ranges(dead)}"
+    return f" That is every unit of {names}, on axis {layer.unit_axes[0]}."
+
+
+def _saturated(layer: LayerReport) -> float:
     # A healthy rectifier is off on half its inputs, and a trained one on far more.
-    stuck = layer.saturated - layer.stats.zeros >= 0.25
-    return bool(stuck or (layer.saturated >= 0.95 and not _is_dead(layer)))
+    off = layer.saturated >= 0.95 and not _dead(layer)
+    return layer.saturated if off or layer.stats.stuck >= 0.25 else 0
+
+
+def _dormant(layer: LayerReport) -> float:
+    share = float((layer.stats.dormant_mask & ~layer.stats.dead_mask).mean())
+    return share if share >= 0.1 else 0
+
+
+def _lost(layer: LayerReport) -> float:
+    share = layer.lost_slopes / (layer.examples * int(layer.stats.dead_mask.size))
+    return share if share >= 0.01 else 0
+
+
+def _precision_cure(layer: LayerReport) -> str:
+    if layer._replacement:
+        return f"Use jaxact.{layer._replacement}, whose slope is right in every dtype."
+    if layer.owner == "jaxact":
+        return "Its true slope overflows there, so keep its input smaller."
+    return (
+        "Define it with @jaxact.activation, which computes in float32, and give it a "
+        "slope with jaxact.derivatives if that is not enough."
+    )
+
+
+def _naming(layer: LayerReport) -> str:
+    return f" It is {layer.activation} in {layer.dtype}."
+
+
+def _peak(layer: LayerReport) -> float:
+    return max(-layer.min, layer.max)
+
+
+def _outliers(layer: LayerReport) -> float:
+    # These thresholds are those of Sun et al. (2024), arXiv:2402.17762.
+    times = _peak(layer) / float(layer.stats.usual_size) if _peak(layer) > 100 else 0
+    return times if times >= 1000 else 0
 
 
 _RULES = (
     _Rule(
         "non_finite",
-        lambda layer: layer.non_finite > 0,
-        "{} of the outputs are NaN or infinite.",
+        lambda layer: layer.non_finite,
+        "{:,} of the outputs are NaN or infinite.",
         "Look upstream of the first such layer. Try a lower learning rate, and check "
         "the data.",
     ),
     _Rule(
-        "dead",
-        lambda layer: _is_dead(layer) and layer.activation != "step",
-        "{} of the units are dead: their slope is zero on every example, so no "
-        "gradient reaches their weights.",
-        "Try a lower learning rate, a small positive bias, or a leaky or exponential "
-        "variant (leaky_relu, prelu, elu, selu).",
+        "precision",
+        lambda layer: layer.nan_slopes,
+        "{:,} of the slopes are NaN or infinite, though the outputs are finite.",
+        _precision_cure,
+        _naming,
+    ),
+    _Rule(
+        "precision",
+        _lost,
+        "{:.0%} of the slopes were rounded to 0, though the dtype can hold them.",
+        _precision_cure,
+        _naming,
     ),
     _Rule(
         "dead",
-        lambda layer: _is_dead(layer) and layer.activation == "step",
-        "{} of the step units are dead: no gradient passes them.",
-        "Give step a surrogate, or a wider one: step(x, surrogate=jaxact.sigmoid).",
+        _dead,
+        "{:.0%} of the units are dead: their slope is zero on every example, so no "
+        "gradient reaches their weights.",
+        _dead_cure,
+        _experts,
     ),
     _Rule(
         "saturated",
-        _is_saturated,
-        "{} of the entries are saturated: they lie in a flat tail, where little "
+        _saturated,
+        "{:.0%} of the entries are saturated: they lie in a flat tail, where little "
         "gradient passes.",
         "Try another initializer with smaller weights, normalizing the layer's input, "
         "or a lower learning rate.",
     ),
     _Rule(
         "dormant",
-        lambda layer: (layer.stats.dormant_mask & ~layer.stats.dead_mask).mean() >= 0.1,
-        "{} of the units are dormant: their output is tiny beside the rest of the "
-        "layer.",
+        _dormant,
+        "{:.0%} of the units are dormant though not dead: their output is tiny beside "
+        "the rest of the layer.",
         "Reinitialize those units, or try another initializer or a lower learning "
         "rate.",
+    ),
+    _Rule(
+        "outliers",
+        _outliers,
+        "{:,.0f} times the usual size is reached by a few outputs.",
+        "Such outliers overflow float16 and float8, and make quantization coarse. Keep "
+        "these layers in bfloat16 or float32, or scale each channel or token apart.",
+        lambda layer: f" The peak is {_peak(layer):,.0f}.",
     ),
 )
 _NO_ACTIVATIONS = Finding(
     "no_activations",
     (),
-    "The model ran no jaxact activation, so nothing was checked.",
-    "diagnose sees jaxact's elementwise and gated functions only: replace jax.nn.relu "
-    "with jaxact.relu, and so on.",
+    "The model ran no activation, so nothing was checked.",
+    "Pass the function that runs the layers, and its data as an argument.",
 )
+_MORE_EXAMPLES = "Diagnose more and varied examples, and merge the reports."
 
 
 def find(layers: Sequence[LayerReport]) -> tuple[Finding, ...]:
-    """One finding for each rule that some layer breaks."""
+    """One finding for each rule that some layers break in the same way."""
     if not layers:
         return (_NO_ACTIVATIONS,)
     findings = []
     for rule in _RULES:
-        hit = {n: layer for n, layer in enumerate(layers) if rule.applies(layer)}
-        if not hit:
-            continue
-        worst = max(getattr(layer, rule.kind) for layer in hit.values())
-        amount = f"{worst:,}" if isinstance(worst, int) else f"{worst:.0%}"
-        subject = "Layer {}: " if len(hit) == 1 else "Layers {}: up to "
-        message = subject.format(_ranges([*hit])) + rule.message.format(amount)
-        examples = min(layer.examples for layer in hit.values())
-        if rule.kind != "non_finite" and examples < _FEW_EXAMPLES:
-            message += (
-                f" With only {examples} per unit, merge more examples to be sure."
-            )
-        findings.append(Finding(rule.kind, tuple(hit), message, rule.cure))
+        groups: dict[tuple[str, str], dict[int, LayerReport]]
+        groups = collections.defaultdict(dict)
+        for n, layer in enumerate(layers):
+            if rule.amount(layer):
+                detail = "" if rule.kind == "outliers" else rule.detail(layer)
+                groups[_cure(rule, layer), detail][n] = layer
+        findings += [_finding(rule, hit, cure) for (cure, _), hit in groups.items()]
     return tuple(findings)
+
+
+def _cure(rule: _Rule, layer: LayerReport) -> str:
+    # Only a claim about a unit on every example needs many of them.
+    if rule.kind in ("dead", "dormant") and layer.independent_examples < _FEW_EXAMPLES:
+        return _MORE_EXAMPLES
+    return rule.cure if isinstance(rule.cure, str) else rule.cure(layer)
+
+
+def _finding(rule: _Rule, hit: dict[int, LayerReport], cure: str) -> Finding:
+    worst = max(hit.values(), key=rule.amount)
+    subject = "Layer {}: " if len(hit) == 1 else "Layers {}: up to "
+    text = rule.message
+    if cure == _MORE_EXAMPLES:
+        fewest = min(hit.values(), key=lambda layer: layer.independent_examples)
+        text = (
+            f"{{:.0%}} of the units look {rule.kind}, but only "
+            f"{fewest.independent_examples} examples are too few to tell."
+        )
+        if fewest.independent_examples < fewest.examples:
+            text += " The pixels of one image are not independent examples."
+    message = subject.format(_ranges([*hit])) + text.format(rule.amount(worst))
+    return Finding(rule.kind, tuple(hit), message + rule.detail(worst), cure)
 
 
 def _ranges(numbers: list[int]) -> str:

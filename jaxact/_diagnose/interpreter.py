@@ -1,76 +1,96 @@
-"""Evaluate a jaxpr while measuring its activations, and list the results in order."""
+"""Run a flat program while measuring its activations."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxact._diagnose.calls import Call, Nest, Plan
-from jaxact._diagnose.stats import check_shape, reduce
-from jaxact._diagnose.tails import Tails
+from jaxact._diagnose.measure import Summary, summarize
+from jaxact._diagnose.plan import Nest, Plan, Site
+from jaxact._diagnose.tails import Tails, tails_of
 from jaxact._jaxpr import programs
-from jaxact._jaxpr.programs import Equation, Jaxpr
+from jaxact._jaxpr.flat import Flat, Op, Values
+from jaxact._probe.run import value_and_slope
 
-# One item for each step of a plan: a call's sums, or the results of a nest's bodies.
-# Under a scan the sums are stacked, and in a branch that was not taken they are 0.
+# One item for each step of a plan: a site's summary, or the results of a nest's bodies.
+# A scan and each axis of a mesh stack them, and in a branch not taken they are 0.
 Results = list[Any]
 Outcome = tuple[list[Any], Results]
 
 
-def evaluate(
-    jaxpr: Jaxpr, operands: Sequence[Any], plan: Plan, unit_axis: int
-) -> Outcome:
-    """The outputs of a jaxpr and the results. The operands begin with its constants."""
+def evaluate(flat: Flat, plan: Plan, operands: Sequence[Any], mask: Any) -> Outcome:
+    """The outputs of a program, and the results."""
+    values = Values(zip(flat.inputs, operands, strict=True))
     results: Results = []
-
-    def rule(eqn: Equation, inputs: list[Any]) -> list[Any]:
-        if (step := plan.get(id(eqn))) is None:
-            return programs.bind(eqn, inputs)
-        result: Any
-        if isinstance(step, Call):
-            outputs, result = inputs[:1], _measure(step, inputs, unit_axis)
-        else:
-            through = _RULES.get(programs.kind(eqn), _body)
-            outputs, result = through(step, inputs, unit_axis)
-        results.append(result)
-        return outputs
-
-    return programs.evaluate(jaxpr, operands, rule), results
-
-
-def _measure(call: Call, operands: list[Any], unit_axis: int) -> jax.Array:
-    check_shape(f"{call.name}{call.context.where}", call.shape, unit_axis)
-    y, x, slope, *tails = map(jnp.asarray, operands)
-    # Unlike broadcast_to, a sum gives them the output's sharding too.
-    x, slope = (v + jnp.zeros_like(y, v.dtype) for v in (x, slope))
-    return reduce(x, y, slope, Tails(*tails), unit_axis)
+    for op in flat.ops:
+        if isinstance(step := plan.get(op), Nest):
+            with programs.as_traced(op.eqn):
+                inputs = [values[value] for value in op.inputs]
+                outputs, result = _NESTS[op.kind](op, step, inputs, mask)
+            values.update(zip(op.outputs, outputs, strict=True))
+            results.append(result)
+            continue
+        values.run(op)
+        if step is not None:
+            with programs.as_traced(op.eqn):
+                results.append(_measure(step, values, mask))
+    return [values[value] for value in flat.outputs], results
 
 
-def _body(nest: Nest, operands: list[Any], unit_axis: int, n: int = 0) -> Outcome:
-    body = programs.bodies(nest.eqn)[n]
-    operands = [*programs.constants(body), *operands]
-    return evaluate(body, operands, nest.plans[n], unit_axis)
+def _measure(site: Site, values: Values, mask: Any) -> Summary:
+    mask = site.fit and site.fit.apply(mask)
+    y, found, true = jnp.asarray(values[site.y]), site.found, None
+    if (formula := found.formula) is None:
+        _, x, slope, *tails = (jnp.asarray(values[v]) for v in found.last.inputs)
+        # Unlike broadcast_to, a sum gives them the output's sharding too.
+        x, slope = (v + jnp.zeros_like(y, v.dtype) for v in (x, slope))
+    else:
+        x, y = jnp.asarray(values[found.x]), formula.like_x(y)
+        slope = value_and_slope(functools.partial(formula.as_written, values), x)[1]
+        # Along an axis that only repeats a parameter, one entry of it is enough.
+        parameters = {
+            v: jnp.max(values[v], site.repeats[v], keepdims=True)
+            for v in formula.parameters
+        }
+        exact = functools.partial(formula.widened, parameters)
+        if found.match and not parameters:
+            exact = found.match
+        tails = [*tails_of(exact, x)]
+        true = value_and_slope(exact, x)[1]
+    summary: Summary = summarize(x, y, slope, Tails(*tails), site.units, mask, true)
+    return summary
 
 
-def _scan(nest: Nest, operands: list[Any], unit_axis: int) -> Outcome:
-    length, reverse, fixed, carried = programs.read_scan(nest.eqn)
+def _scan(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
+    length, reverse, fixed, carried = programs.read_scan(op.eqn)
     start, scanned = operands[fixed : fixed + carried], operands[fixed + carried :]
 
-    def iteration(carry: list[Any], xs: list[Any]) -> tuple[list[Any], Any]:
-        outputs, results = _body(nest, [*operands[:fixed], *carry, *xs], unit_axis)
+    def iteration(carry: list[Any], step: Any) -> tuple[list[Any], Any]:
+        xs, part = step
+        inputs = [*operands[:fixed], *carry, *xs]
+        outputs, results = evaluate(
+            op.bodies[0], nest.plans[0], inputs, mask if part is None else part
+        )
         return outputs[:carried], (outputs[carried:], results)
 
-    end, (ys, results) = lax.scan(iteration, start, scanned, length, reverse)
-    return [*end, *ys], results
+    cut = nest.mask_spec
+    parts = (
+        None if cut is None else jnp.expand_dims(jnp.moveaxis(mask, cut, 0), cut + 1)
+    )
+    end, (ys, results) = lax.scan(iteration, start, (scanned, parts), length, reverse)
+    return [*end, *ys], [results]
 
 
-def _cond(nest: Nest, operands: list[Any], unit_axis: int) -> Outcome:
+def _cond(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
     index, *inputs = operands
     numbers = range(len(nest.plans))
     # Under jit, each branch is traced once for both of its uses.
-    run = jax.jit(lambda n: _body(nest, inputs, unit_axis, n), static_argnums=0)
+    run = jax.jit(
+        lambda n: evaluate(op.bodies[n], nest.plans[n], inputs, mask), static_argnums=0
+    )
     blank = [jax.tree.map(jnp.zeros_like, run.eval_shape(n)[1]) for n in numbers]
 
     def branch(n: int) -> Outcome:
@@ -81,30 +101,18 @@ def _cond(nest: Nest, operands: list[Any], unit_axis: int) -> Outcome:
     return outcome
 
 
-_RULES = {"scan": _scan, "cond": _cond}
+def _shard_map(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
+    sharding = programs.read_shard_map(op.eqn)
+    new = range(len(sharding.names))
+
+    def on_device(operands: list[Any], mask: Array | None) -> Outcome:
+        outputs, results = evaluate(op.bodies[0], nest.plans[0], operands, mask)
+        return outputs, [jax.tree.map(lambda v: jnp.expand_dims(v, new), results)]
+
+    in_specs = [*sharding.in_specs], nest.mask_spec
+    out_specs = [*sharding.out_specs], jax.P(*sharding.names)
+    outcome: Outcome = sharding.wrap(on_device, in_specs, out_specs)(operands, mask)
+    return outcome
 
 
-def in_order(
-    plan: Plan,
-    results: Results,
-    position: tuple[int, ...] = (),
-    at: tuple[int, ...] = (),
-) -> Iterator[tuple[Call, tuple[int, ...], tuple[int, ...], Any]]:
-    """Each call, its position in the run, its indices in the scans and its sums.
-
-    Positions sort into execution order, and are the same for every batch.
-    """
-    for n, (step, result) in enumerate(zip(plan.values(), results, strict=True)):
-        here = (*position, n)
-        if isinstance(step, Call):
-            yield step, here, at, result[at]
-        elif programs.kind(step.eqn) == "scan":
-            scan = programs.read_scan(step.eqn)
-            sign = -1 if scan.reverse else 1
-            for i in range(scan.length)[::sign]:
-                yield from in_order(step.plans[0], result, (*here, sign * i), (*at, i))
-        elif programs.kind(step.eqn) == "cond":
-            for i, branch in enumerate(step.plans):
-                yield from in_order(branch, result[i], (*here, i), at)
-        else:
-            yield from in_order(step.plans[0], result, here, at)
+_NESTS = {"scan": _scan, "cond": _cond, "shard_map": _shard_map}

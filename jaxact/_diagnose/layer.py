@@ -13,17 +13,27 @@ class LayerReport:
     """One execution of one activation.
 
     Attributes:
-        activation: Its name, such as "relu".
+        activation: Its name, such as "relu"; "formula" if jaxact has none like it.
+        owner: Whose code it is: "jaxact", "jax", another package, or "yours".
         place: The file and line of your code that calls it; empty if only a framework
             stands between `diagnose` and the activation.
-        scope: The named scopes around it, such as Linen's module path.
-        iteration: Its index in each enclosing `scan`, outermost first.
+        scope: The named scopes around it, such as a Linen or Keras module path. Without
+            any, the path of the module whose weights make its units.
+        iteration: Its index in each enclosing `scan` over layers, outermost first.
         shape: The shape of its output; in a merged report, on the first batch.
+        dtype: That of its input.
+        unit_axes: The axes of `shape` that count units.
+        masked: Whether `example_mask` fitted it; None if there was no mask.
         examples: How many entries each unit has had.
+        independent_examples: The same, with the pixels of one image counted once.
+        min: The least finite output.
+        max: The greatest.
         mean: The mean of the finite outputs.
         var: Their variance.
         mean_slope: The mean slope at those outputs.
         non_finite: How many outputs are NaN or infinite.
+        nan_slopes: How many finite outputs have a slope that is NaN or infinite.
+        lost_slopes: How many slopes came out as 0, though the dtype holds the true one.
         dead: The share of units whose slope is zero on every example.
         saturated: The share of entries in a bounded tail, with a slope under 1% of the
             activation's largest.
@@ -33,17 +43,27 @@ class LayerReport:
     """
 
     activation: str
+    owner: str
     place: str
     scope: str
     iteration: tuple[int, ...]
     shape: tuple[int, ...]
+    dtype: str
+    unit_axes: tuple[int, ...]
+    masked: bool | None
+    independent_examples: int
+    min: float
+    max: float
+    lost_slopes: int
     stats: ActivationStats = dataclasses.field(repr=False)
     _position: tuple[int, ...] = dataclasses.field(repr=False)
+    _replacement: str = dataclasses.field(repr=False)  # The jaxact function like it.
     examples: int = dataclasses.field(init=False)
     mean: float = dataclasses.field(init=False)
     var: float = dataclasses.field(init=False)
     mean_slope: float = dataclasses.field(init=False)
     non_finite: int = dataclasses.field(init=False)
+    nan_slopes: int = dataclasses.field(init=False)
     dead: float = dataclasses.field(init=False)
     saturated: float = dataclasses.field(init=False)
     dormant: float = dataclasses.field(init=False)
@@ -58,14 +78,32 @@ class LayerReport:
 
     @property
     def dead_units(self) -> np.ndarray:
-        """The indices of the dead units."""
-        return np.flatnonzero(self.stats.dead_mask)
+        """The indices of the dead units. If they have several axes, a row for each."""
+        return _indices(self.stats.dead_mask)
 
     @property
     def dormant_units(self) -> np.ndarray:
-        """The indices of the dormant units."""
-        return np.flatnonzero(self.stats.dormant_mask)
+        """The indices of the dormant units, in the same way."""
+        return _indices(self.stats.dormant_mask)
+
+    @property
+    def dead_experts(self) -> np.ndarray:
+        """If the units have several axes, the indices on the first that are all dead."""
+        dead = self.stats.dead_mask
+        whole = dead.reshape(len(dead), -1).all(1)
+        return np.flatnonzero(whole & (1 < len(dead) < dead.size))
 
     def _merge(self, other: Self) -> Self:
-        with np.errstate(all="ignore"):
-            return dataclasses.replace(self, stats=self.stats.merge(other.stats))
+        return dataclasses.replace(
+            self,
+            masked=self.masked and other.masked,
+            independent_examples=self.independent_examples + other.independent_examples,
+            min=min(self.min, other.min),
+            max=max(self.max, other.max),
+            lost_slopes=self.lost_slopes + other.lost_slopes,
+            stats=self.stats.merge(other.stats),
+        )
+
+
+def _indices(mask: np.ndarray) -> np.ndarray:
+    return np.argwhere(mask) if mask.ndim > 1 else np.flatnonzero(mask)

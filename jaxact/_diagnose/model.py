@@ -6,70 +6,89 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxact._core.activation import watcher
-from jaxact._diagnose.calls import Plan, outline, plan
-from jaxact._diagnose.interpreter import Results, evaluate, in_order
-from jaxact._diagnose.layer import LayerReport
-from jaxact._diagnose.report import Diagnosis
-from jaxact._diagnose.stats import DORMANT_THRESHOLD, ActivationStats, check_options
+from jaxact._diagnose import masks, places, state
+from jaxact._diagnose.interpreter import evaluate
+from jaxact._diagnose.measure import UnitAxis, check_options
+from jaxact._diagnose.plan import Operand, make_plan, outline
+from jaxact._diagnose.report import Diagnosis, Skipped
+from jaxact._diagnose.rows import rows
+from jaxact._diagnose.slopes import custom_slopes
+from jaxact._diagnose.stats import DORMANT_THRESHOLD
 from jaxact._diagnose.watch import watch
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.fingerprint import Key, structure
+from jaxact._jaxpr.flat import follow
+from jaxact._jaxpr.programs import Jaxpr
+from jaxact._jaxpr.state import untraced
+from jaxact._probe.run import settings
 
 
 def diagnose(
     model: Callable[..., Any],
     /,
     *args: Any,
-    unit_axis: int = -1,
+    unit_axis: UnitAxis | None = None,
     dormant_threshold: float = DORMANT_THRESHOLD,
+    example_mask: ArrayLike | None = None,
     **kwargs: Any,
 ) -> Diagnosis:
-    """Run `model(*args, **kwargs)` once, and report on each jaxact activation in it.
+    """Run `model(*args, **kwargs)` once, and report on each activation in it.
 
-    That includes any that you made with `jaxact.activation`. The model is traced anew
+    They may come from any library, or be written out by hand. The model is traced anew
     on each call, so the report reflects its current parameters. It is compiled only if
     the trace has changed. Its state stays as it is.
 
     Args:
-        model: Any function that `jax.jit` can trace, an NNX or Equinox module or one
-            of its methods, or a Linen module's `apply`.
+        model: Any function that `jax.jit` can trace, an NNX, Equinox or Keras model or
+            one of its methods, or a Linen module's `apply`.
         args: Its arguments. Arrays are traced, and all else is passed as it is.
-        unit_axis: The axis of the units in each activation's output, in which the axes
-            of `vmap` come first. Every other axis counts examples.
+        unit_axis: The axis or axes of the units in each activation's output. By
+            default they are found for each layer, from its weights. Every other axis
+            counts examples.
         dormant_threshold: A unit is dormant if its mean absolute output is at most
             this share of the layer's.
+        example_mask: False for the examples or tokens to leave out, such as padding.
+            It has the shape of the data's first axes, and the model does not get it.
         kwargs: The model's keyword arguments.
 
     >>> def model(x):
-    ...     return jaxact.relu(x - jnp.array([0.0, 0.0, 0.0, 9.0]))
+    ...     return jax.nn.relu(x - jnp.array([[0.0, 0.0, 0.0, 9.0]]))
     >>> (layer,) = jaxact.diagnose(model, jnp.ones((8, 4))).layers
-    >>> layer.activation, layer.dead, layer.dead_units
-    ('relu', 0.25, array([3]))
+    >>> layer.activation, layer.owner, layer.dead, layer.dead_units
+    ('relu', 'jax', 0.25, array([3]))
     """
     if not callable(model):
         raise TypeError(
             f"diagnose: `model` must be callable, got a {type(model).__name__}. Pass "
             "the function first and then its arguments: diagnose(model, params, x)."
         )
-    threshold = check_options("diagnose", unit_axis, dormant_threshold)
+    axis = -1 if unit_axis is None else unit_axis
+    threshold = check_options("diagnose", axis, dormant_threshold)
+    mask = masks.as_mask("diagnose", example_mask)
+    shape = None if mask is None else mask.shape
     with jax.disable_jit(False):
-        jaxpr, operands = _trace(model, args, kwargs)
-        steps = plan(jaxpr)
-        results = _compile(_Program(jaxpr, steps, unit_axis))(operands)
-    if any(isinstance(sums, jax.core.Tracer) for sums in jax.tree.leaves(results)):
+        jaxpr, operands, known = _trace(model, args, kwargs, shape)
+        key = structure(jaxpr), custom_slopes(jaxpr), known, unit_axis, shape
+        plan, skipped, run = _prepare(Key(key, programs.opened(jaxpr)))
+        results = run(operands, mask)
+    if any(isinstance(v, jax.core.Tracer) for v in jax.tree.leaves(results)):
         raise TypeError(
             "diagnose returns numbers to read, so it cannot run under jit or another "
             "transformation. Call jaxact.activation_stats there."
         )
-    layers = []
-    for call, position, iteration, sums in in_order(steps, jax.device_get(results)):
-        stats = ActivationStats(sums.astype(np.float64), threshold)
-        if stats.examples:
-            where = call.context.place, "/".join(call.context.scopes), iteration
-            layers.append(LayerReport(call.name, *where, call.shape, stats, position))
-    return Diagnosis(tuple(layers), outline(steps))
+    if mask is not None and not np.any(mask):
+        raise ValueError(
+            "diagnose: `example_mask` leaves nothing to measure. It must be true for "
+            "the real examples, and false for the padding."
+        )
+    return Diagnosis(
+        tuple(rows(jaxpr, plan, jax.device_get(results), threshold, mask is not None)),
+        tuple(Skipped(why, places.place([*follow(jaxpr, at)])) for why, at in skipped),
+        outline(plan),
+    )
 
 
 def _is_array(leaf: Any) -> bool:
@@ -89,18 +108,21 @@ def _as_tree(model: Any) -> Any:
     return model
 
 
-def _trace(model: Any, args: Any, kwargs: Any) -> tuple[programs.Jaxpr, list[Any]]:
+def _trace(
+    model: Any, args: Any, kwargs: Any, mask: masks.Shape | None
+) -> tuple[Jaxpr, list[Any], tuple[Operand, ...]]:
     """The jaxpr, and every array that it reads: closed over first, then passed."""
-    leaves, tree = jax.tree.flatten((_as_tree(model), args, kwargs))
+    pairs, tree = jax.tree.flatten_with_path((_as_tree(model), args, kwargs))
+    leaves = [leaf for _, leaf in pairs]
     arrays = {n: leaf for n, leaf in enumerate(leaves) if _is_array(leaf)}
 
-    def diagnosed_model(arrays: dict[int, Any]) -> None:
+    def diagnosed_model(arrays: dict[int, Any]) -> list[Any]:
         # Modules are rebuilt around the tracers, so the model updates only a copy.
         f, args, kwargs = jax.tree.unflatten(
             tree, [arrays.get(*pair) for pair in enumerate(leaves)]
         )
         try:
-            f(*args, **kwargs)
+            result = f(*args, **kwargs)
         except Exception as error:
             if type(error).__name__ == "TraceContextError":
                 error.add_note(
@@ -108,30 +130,44 @@ def _trace(model: Any, args: Any, kwargs: Any) -> tuple[programs.Jaxpr, list[Any
                     "module as an argument: diagnose(lambda m, x: ..., module, x)."
                 )
             raise
+        return [v for v in jax.tree.leaves(result) if isinstance(v, jax.Array)]
 
-    with watcher(watch):
+    with state.kept(*leaves), watcher(watch):
         jaxpr = programs.trace(diagnosed_model, arrays)
     operands = [*jaxpr.consts, *arrays.values()]
-    return jaxpr, [
-        jax.new_ref(v[...]) if isinstance(v, jax.Ref) else v for v in operands
-    ]
+    known = _describe([pairs[n] for n in arrays], mask)
+    return (
+        jaxpr,
+        [jax.new_ref(v[...]) if isinstance(v, jax.Ref) else v for v in operands],
+        (Operand(),) * len(jaxpr.consts) + known,
+    )
 
 
-class _Program(Key):
-    """A trace to measure. Equal programs give equal results on equal operands."""
-
-    def __init__(self, jaxpr: programs.Jaxpr, steps: Plan, unit_axis: int) -> None:
-        super().__init__((structure(jaxpr), unit_axis))
-        self.jaxpr, self.steps, self.unit_axis = (
-            programs.opened(jaxpr),
-            steps,
-            unit_axis,
-        )
-
-    def run(self, operands: list[Any]) -> Results:
-        return evaluate(self.jaxpr, operands, self.steps, self.unit_axis)[1]
+def _describe(
+    arrays: list[tuple[Any, Any]], mask: masks.Shape | None
+) -> tuple[Operand, ...]:
+    """From each array's path in (model, args, kwargs), whether it is likely data."""
+    alone = [path[0].idx > 0 and len(path) == 2 for path, _ in arrays]
+    known = []
+    for (path, array), given in zip(arrays, alone, strict=True):
+        is_argument = path[0].idx > 0
+        text = jax.tree_util.keystr(path[1 + is_argument :], simple=True, separator="/")
+        # A method's module comes after the indices that `_as_tree` adds.
+        parts = text.lstrip("0123456789/" * (not is_argument)).removesuffix("/value")
+        fits = mask is not None and array.shape[: len(mask)] == mask
+        takes_mask = fits and (given if any(alone) else is_argument)
+        known.append(Operand(parts.rpartition("/")[0], given, takes_mask))
+    return tuple(known)
 
 
 @functools.lru_cache(maxsize=32)
-def _compile(program: _Program) -> Callable[[list[Any]], Results]:
-    return jax.jit(program.run)
+def _prepare(key: Any) -> tuple[Any, ...]:
+    """The plan, what it leaves out, and the measuring program. Equal keys share them."""
+    *_, operands, unit_axis, mask = key.value
+    with settings(jax.enable_x64.value), untraced():
+        flat, plan, skipped = make_plan(key.alive, operands, unit_axis, mask)
+
+    def measured(operands: list[Any], mask: Any) -> Any:
+        return evaluate(flat, plan, operands, mask)[1]
+
+    return plan, skipped, jax.jit(measured)

@@ -1,18 +1,29 @@
 """What `diagnose` returns."""
 
+import collections
 import dataclasses
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Group, RenderableType
+from rich.constrain import Constrain
 from rich.text import Text
 
 from jaxact._diagnose.findings import Finding, find
 from jaxact._diagnose.layer import LayerReport
-from jaxact._render import Report, table
+from jaxact._diagnose.stats import METRICS
+from jaxact._render import WIDTH, Report, table
 
 SHARES = ("dead", "saturated", "dormant")
-_METRICS = ("mean", "var", "mean_slope", "non_finite", *SHARES)
+_METRICS = (*METRICS, "min", "max", "lost_slopes")
+_RARE = ("NaN/inf", "NaN slopes", "lost slopes")  # These columns show only if needed.
+
+
+class Skipped(NamedTuple):
+    """A non-linear function that is no layer: what it is a part of, and where."""
+
+    reason: str
+    place: str
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -21,10 +32,13 @@ class Diagnosis(Report):
 
     Attributes:
         layers: One entry for each execution of an activation, in execution order.
+        skipped: The non-linear functions that are no layers, such as a norm's square.
     """
 
     layers: tuple[LayerReport, ...]
+    skipped: tuple[Skipped, ...]
     _outline: tuple[Any, ...]  # The model's activations, whether they ran or not.
+    _width = 2 * WIDTH
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -58,29 +72,47 @@ class Diagnosis(Report):
         }
 
     def __rich__(self) -> RenderableType:
-        findings = [Text(f"\n{finding}") for finding in self.findings]
+        notes = [*self._notes(), *map(str, self.findings or ["No findings."])]
+        texts = [Constrain(Text(f"\n{note}"), WIDTH) for note in notes]
         if not self.layers:
-            return Group(*findings)
+            return Group(*texts)
         lines = [_cells(n, layer) for n, layer in enumerate(self.layers)]
-        finite = not any(layer.non_finite for layer in self.layers)
-        headers = [name for name in lines[0] if not (finite and name == "NaN/inf")]
+        headers = [
+            name
+            for name in lines[0]
+            if name not in _RARE or any(cells[name] != "0" for cells in lines)
+        ]
         rows = table(*headers)
         for column in rows.columns[headers.index("mean") :]:
             column.justify = "right"
         for cells in lines:
             rows.add_row(*(Text(cells[name]) for name in headers))
-        return Group(rows, *findings or [Text("\nNo findings.")])
+        return Group(rows, *texts)
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if any(layer.masked is False for layer in self.layers):
+            notes += [
+                "* example_mask does not fit this layer, so all its entries count."
+            ]
+        if counts := collections.Counter(reason for reason, _ in self.skipped):
+            listed = ", ".join(f"{reason} ({n})" for reason, n in counts.items())
+            notes += [f"Non-linear, but not counted as layers: {listed}."]
+        return notes
 
 
 def _cells(number: int, layer: LayerReport) -> dict[str, str]:
     place = f"{os.path.basename(layer.place)} {layer.scope}".strip()
+    numbers = {name: getattr(layer, name) for name in ("mean", "var", "min", "max")}
+    counts = layer.non_finite, layer.nan_slopes, layer.lost_slopes
     return {
         "#": str(number),
         "activation": layer.activation,
+        "owner": layer.owner,
         "place": place + "".join(f"[{index}]" for index in layer.iteration),
-        "shape": "×".join(map(str, layer.shape)),
-        "mean": f"{layer.mean:.3g}",
-        "var": f"{layer.var:.3g}",
+        "shape": "×".join(map(str, layer.shape)) + "*" * (layer.masked is False),
+        **{name: f"{value:.3g}" for name, value in numbers.items()},
         "slope": f"{layer.mean_slope:.3g}",
-        "NaN/inf": f"{layer.non_finite:,}",
-    } | {share: f"{getattr(layer, share):.1%}" for share in SHARES}
+        **{name: f"{count:,}" for name, count in zip(_RARE, counts, strict=True)},
+        **{share: f"{getattr(layer, share):.1%}" for share in SHARES},
+    }

@@ -3,13 +3,18 @@
 Its parameters may be traced and may differ from unit to unit, so no table can say.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxact._core.precision import working_dtype
+from jaxact._jaxpr import programs
+from jaxact._jaxpr.fingerprint import Key, fingerprint
+from jaxact._jaxpr.state import untraced
+from jaxact._probe.elementwise import shortened
 from jaxact._probe.run import value_and_slope
 from jaxact._probe.target import Activation
 
@@ -118,3 +123,21 @@ def find_tails(f: Activation, like: Array) -> Tails:
 
 def _finite(x: Array) -> Array:
     return jnp.where(jnp.isfinite(x), x, 0)
+
+
+def tails_of(f: Activation, x: Array) -> Tails:
+    """`find_tails`, on no more entries than the parameters of `f` call for."""
+    like = shortened(f, x.astype(working_dtype(x.dtype)), 1)
+    jaxpr = programs.trace(functools.partial(value_and_slope, f), like)
+    if like.size > 1 or jaxpr.consts:
+        return find_tails(f, like)
+    return _constant_tails(Key(fingerprint(jaxpr), f), like.shape, like.dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _constant_tails(key: Key, shape: tuple[int, ...], dtype: Any) -> Tails:
+    """Searched once, so that the compiled program holds just three numbers."""
+    with untraced():
+        found = jax.jit(lambda: find_tails(key.alive, jnp.zeros(shape, dtype)))()
+        tails: Tails = jax.device_get(found)
+    return tails

@@ -7,7 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxact._jaxpr.programs import Jaxpr, constants, is_jaxpr, is_literal, kind, opened
+from jaxact._jaxpr.programs import (
+    CUSTOM,
+    Jaxpr,
+    constants,
+    is_jaxpr,
+    is_literal,
+    kind,
+    opened,
+)
 
 
 class Key:
@@ -24,7 +32,6 @@ class Key:
 
 
 _STRUCTURES: weakref.WeakKeyDictionary[Jaxpr, Key] = weakref.WeakKeyDictionary()
-_CUSTOM = "custom_jvp_call", "custom_vjp_call"
 
 
 def structure(jaxpr: Jaxpr) -> Key:
@@ -46,7 +53,7 @@ def structure(jaxpr: Jaxpr) -> Key:
     parts = [define([*jaxpr.constvars, *jaxpr.invars])]
     for eqn in jaxpr.eqns:
         # A custom rule is a new closure in each trace, and changes no value.
-        names = ["call_jaxpr"] if kind(eqn) in _CUSTOM else eqn.params
+        names = ["call_jaxpr"] if kind(eqn) in CUSTOM else eqn.params
         params = tuple((name, fingerprint(eqn.params[name])) for name in names)
         parts += eqn.primitive, params, eqn.ctx, use(eqn.invars), define(eqn.outvars)
     key = _STRUCTURES[jaxpr] = Key((*parts, use(jaxpr.outvars)))

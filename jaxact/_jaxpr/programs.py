@@ -1,5 +1,6 @@
 """Trace, read and evaluate jaxprs, in the same way on every supported release."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,14 +17,8 @@ Equation = Any
 Rule = Callable[[Equation, list[Any]], Sequence[Any]]
 
 # Primitives that run their one body once, on their own operands.
-CALLS = {
-    "jit",
-    "remat2",
-    "closed_call",
-    "eval_jaxpr",
-    "custom_jvp_call",
-    "custom_vjp_call",
-}
+CUSTOM = {"custom_jvp_call", "custom_vjp_call"}
+CALLS = {"jit", "remat2", "closed_call", "eval_jaxpr", *CUSTOM}
 
 
 def trace(fn: Callable[..., Any], *args: Any) -> Jaxpr:
@@ -115,6 +110,15 @@ def bind(eqn: Equation, operands: Sequence[Any]) -> list[Any]:
     return list(result) if eqn.primitive.multiple_results else [result]
 
 
+@contextlib.contextmanager
+def as_traced(eqn: Equation) -> Iterator[None]:
+    """With the names, the traceback and the mesh that an equation was traced under."""
+    names = source_info_util.current_name_stack() + eqn.source_info.name_stack
+    source = source_info_util.user_context(eqn.source_info.traceback, name_stack=names)
+    with source, eqn.ctx.manager:
+        yield
+
+
 def evaluate(jaxpr: Jaxpr, operands: Sequence[Any], rule: Rule = bind) -> list[Any]:
     """Apply `rule` to each equation. The operands begin with the jaxpr's constants."""
     jaxpr = opened(jaxpr)
@@ -124,11 +128,7 @@ def evaluate(jaxpr: Jaxpr, operands: Sequence[Any], rule: Rule = bind) -> list[A
         return [atom.val if is_literal(atom) else values[atom] for atom in atoms]
 
     for eqn in jaxpr.eqns:
-        names = source_info_util.current_name_stack() + eqn.source_info.name_stack
-        source = source_info_util.user_context(
-            eqn.source_info.traceback, name_stack=names
-        )
-        with source, eqn.ctx.manager:
+        with as_traced(eqn):
             outputs = rule(eqn, read(eqn.invars))
         values.update(zip(eqn.outvars, outputs, strict=True))
     return read(jaxpr.outvars)
@@ -197,6 +197,46 @@ def read_scan(eqn: Equation) -> Scan:
     carried = unscanned(eqn.outvars, body.outvars)
     fixed = unscanned(eqn.invars, body.invars) - carried
     return Scan(eqn.params["length"], eqn.params["reverse"], fixed, carried)
+
+
+class ShardMap(NamedTuple):
+    """`names` are the mesh axes that it maps over."""
+
+    mesh: Any
+    names: tuple[str, ...]
+    in_specs: tuple[Any, ...]
+    out_specs: tuple[Any, ...]
+    checked: bool
+
+    def wrap(self, fn: Callable[..., Any], in_specs: Any, out_specs: Any) -> Any:
+        """Another function, mapped over the same devices."""
+        return jax.shard_map(
+            fn,
+            mesh=self.mesh,
+            in_specs=in_specs,
+            out_specs=out_specs,
+            axis_names=frozenset(self.names),
+            check_vma=self.checked,
+        )
+
+
+def read_shard_map(eqn: Equation) -> ShardMap:
+    p = eqn.params
+    names = tuple(n for n in p["mesh"].axis_names if n in p["newly_manual_axes"])
+    return ShardMap(p["mesh"], names, p["in_specs"], p["out_specs"], p["check_vma"])
+
+
+def mesh_axes(entry: Any) -> tuple[str, ...]:
+    """The mesh axes in one entry of a PartitionSpec."""
+    return entry if isinstance(entry, tuple) else (entry,) if entry else ()
+
+
+def is_mapped(eqn: Equation) -> bool:
+    return "vmap(" in str(eqn.source_info.name_stack)
+
+
+def is_differentiated(eqn: Equation) -> bool:
+    return "jvp(" in str(eqn.source_info.name_stack)
 
 
 def scopes(eqn: Equation) -> list[str]:

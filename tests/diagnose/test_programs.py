@@ -230,18 +230,16 @@ def in_while(x):
     return lax.while_loop(lambda x: x.sum() > 1, lambda x: jaxact.relu(x) / 2, x)
 
 
+def in_foreign_while(x):
+    return lax.while_loop(lambda x: x.sum() > 1, lambda x: jnp.tanh(x @ W) / 2, x)
+
+
 def in_callback(x):
     return jax.pure_callback(jaxact.relu, jax.ShapeDtypeStruct(x.shape, x.dtype), x)
 
 
 def in_export(x):
     return jax.export.export(jax.jit(jaxact.relu))(X).call(x)
-
-
-def in_shard_map(x):
-    mesh = jax.make_mesh((2,), ("data",), (jax.sharding.AxisType.Auto,))
-    spec = jax.P("data")
-    return jax.shard_map(jaxact.relu, mesh=mesh, in_specs=spec, out_specs=spec)(x)
 
 
 def in_root(x):
@@ -254,7 +252,8 @@ def in_root(x):
         (in_while, r"inside the while at .*test_programs.py:\d+. Use lax.scan"),
         (in_callback, "cannot see into the pure_callback"),
         (in_export, "cannot see into the call_exported"),
-        (in_shard_map, "inside the shard_map"),
+        (in_foreign_while, "inside the while"),
+        (jax.grad(lambda x: jnp.tanh(x @ W).sum()), "forward pass alone"),
         (jax.grad(lambda x: jax.jit(model)(x).sum()), "forward pass alone"),
         (lambda x: jax.jvp(jaxact.relu, (x,), (x,)), "forward pass alone"),
     ],

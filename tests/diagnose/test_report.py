@@ -79,11 +79,11 @@ def test_the_cure_for_step_is_a_surrogate():
 
 
 def test_no_activation_is_no_all_clear():
-    report = jaxact.diagnose(lambda x: jaxact.softmax(jax.nn.relu(x)), X)
+    report = jaxact.diagnose(lambda x: jaxact.softmax(2 * x), X)
     assert report.layers == ()
     assert [finding.kind for finding in report.findings] == ["no_activations"]
-    assert "no jaxact activation" in str(report)
-    with pytest.raises(ValueError, match="no jaxact activation"):
+    assert "no activation" in str(report)
+    with pytest.raises(ValueError, match="no activation"):
         jaxact.plot.diagnosis(report)
 
 
@@ -98,7 +98,7 @@ def test_the_table_keeps_the_users_words_as_text():
 def test_the_dict_is_flat_and_plain():
     report = pickle.loads(pickle.dumps(jaxact.diagnose(pair, X - 9 * SOME, X)))
     metrics = json.loads(json.dumps(report.to_dict("health/")))
-    assert len(metrics) == 1 + 2 * 7
+    assert len(metrics) == 1 + 2 * 11
     assert metrics["health/0_relu/dead"] == 2 / 6
     assert metrics["health/1_tanh/var"] == pytest.approx(np.tanh(X).var())
 

@@ -97,7 +97,7 @@ def test_diagnose(mesh):
 
 def test_activation_stats(mesh):
     def measure(x, alpha):
-        return jaxact.activation_stats(lambda x: jaxact.prelu(x, alpha), x).sums
+        return jaxact.activation_stats(lambda x: jaxact.prelu(x, alpha), x).moments
 
     inputs = X, PARAMS["alpha"][:8]
     expected = jax.jit(measure)(*inputs)
@@ -105,3 +105,42 @@ def test_activation_stats(mesh):
     with jax.set_mesh(mesh):
         actual = jax.jit(measure)(*shard(mesh, inputs, specs))
     np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("relu", [jax.nn.relu, jaxact.relu])
+@pytest.mark.parametrize("checked", [True, False])
+def test_shard_map_gives_the_report_of_one_device(relu, checked):
+    def block(params, x, total=lambda v: v):
+        h = relu(x @ params["w1"] + params["b1"][None])
+        return jnp.tanh(total(h @ params["w2"]))
+
+    params = {name: PARAMS[name] for name in ("w1", "b1", "w2")}
+    sharded = jax.shard_map(
+        lambda params, x: block(params, x, lambda v: lax.psum(v, "model")),
+        mesh=jax.make_mesh((2, 4), ("data", "model"), (AxisType.Auto,) * 2),
+        in_specs=(
+            {"w1": jax.P(None, "model"), "b1": jax.P("model"), "w2": jax.P("model")},
+            jax.P("data"),
+        ),
+        out_specs=jax.P("data"),
+        check_vma=checked,
+    )
+    real = np.arange(16) % 5 > 0
+    report = jaxact.diagnose(sharded, params, X, example_mask=real)
+    assert report.layers[0].dead_units.tolist() == [2, 6, 10, 14]
+    assert_same(report, jaxact.diagnose(block, params, X[real]))
+
+
+@pytest.mark.parametrize("combine", [lax.psum, lax.pmean])
+def test_the_statistics_add_up_over_devices(combine):
+    x = X + np.arange(16, dtype=np.float32)[:, None] / 2 - 2
+    total = jax.shard_map(
+        lambda x: combine(jaxact.activation_stats("relu", x), "data"),
+        mesh=jax.make_mesh((8,), ("data",), (AxisType.Auto,)),
+        in_specs=jax.P("data"),
+        out_specs=jax.P(),
+    )
+    stats, y = jax.jit(total)(x), np.maximum(x, 0)
+    for found in stats, stats.merge(stats):
+        actual = found.mean, found.var, found.saturated
+        assert actual == pytest.approx((y.mean(), y.var(), np.mean(y == 0)), rel=1e-5)

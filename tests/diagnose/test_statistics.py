@@ -215,7 +215,7 @@ def test_activation_stats_uses_a_custom_vjp():
         (lambda: jaxact.activation_stats(jaxact.softmax, X), ValueError, "elementwise"),
         (lambda: jaxact.diagnose(X), TypeError, "must be callable"),
         (lambda: jaxact.diagnose(jaxact.relu, X, unit_axis=2), ValueError, "-2 to 1"),
-        (lambda: jaxact.diagnose(jaxact.relu, X, unit_axis=None), ValueError, "an int"),
+        (lambda: jaxact.diagnose(jaxact.relu, X, unit_axis=1.0), ValueError, "an int"),
         (lambda: jaxact.diagnose(jaxact.relu, X[:0]), ValueError, "one example"),
         (
             lambda: jaxact.diagnose(jaxact.relu, X, dormant_threshold=np.nan),

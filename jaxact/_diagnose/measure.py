@@ -1,0 +1,235 @@
+"""Reduce an activation's input, output and slope to a few numbers for each unit."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxact._core import inputs
+from jaxact._core.precision import working_dtype
+from jaxact._diagnose import masks, stats
+from jaxact._diagnose.stats import DORMANT_THRESHOLD, ActivationStats, ratio
+from jaxact._diagnose.tails import Tails, find_tails
+from jaxact._jaxpr import programs
+from jaxact._jaxpr.fingerprint import Key, fingerprint
+from jaxact._probe.elementwise import is_elementwise, shortened
+from jaxact._probe.run import value_and_slope
+from jaxact._probe.target import Activation, Target, lookup
+
+UnitAxis = int | tuple[int, ...]
+
+
+class Summary(NamedTuple):
+    """Each unit's numbers for one batch. None overflows while the outputs are finite.
+
+    Attributes:
+        means: Of y, |y| and the slope, over the finite outputs.
+        spread: The sum of squares about the mean, in units of `_unit(means[SIZE])`.
+        counts: As in `ActivationStats`.
+    """
+
+    means: Any
+    spread: Any
+    counts: Any
+    low: Any
+    high: Any
+
+    def stats(self, unit_shape: tuple[int, ...], threshold: float) -> ActivationStats:
+        """As sums, in this summary's own dtype. The units are on the last axis."""
+        xp = self.counts.__array_namespace__()
+        scales = [[1], [2.0 ** -stats.shrinking(self.spread.dtype)]]
+        y, size, slope = xp.moveaxis(self.means, -2, 0)[..., None, :]
+        y, unit, size, slope = (
+            v * xp.asarray(scales, v.dtype) for v in (y, _unit(size), size, slope)
+        )
+        n = (self.counts[..., stats.ALL, :] - self.counts[..., stats.BROKEN, :])[
+            ..., None, :
+        ]
+        spread = self.spread[..., None, :] * unit * unit
+        moments = xp.stack([n * y, n * size, n * slope, spread, n * y * y], axis=-2)
+        return ActivationStats(
+            xp.stack([moments, xp.zeros_like(moments)], axis=-4),
+            xp.stack([self.counts, xp.zeros_like(self.counts)], axis=-3),
+            unit_shape,
+            threshold,
+        )
+
+
+def _unit(size: Any) -> Any:
+    """About a unit's size, but no smaller than 1, and with a reciprocal that is not 0."""
+    return (size * 2.0**-16).clip(1)
+
+
+def check_options(function: str, unit_axis: object, dormant_threshold: Any) -> float:
+    """Refuse bad options, and return the threshold as a number."""
+    axes = unit_axis if isinstance(unit_axis, tuple) else (unit_axis,)
+    if not axes or any(type(axis) is not int for axis in axes):
+        raise ValueError(
+            f"{function}: `unit_axis` must be an int or a tuple of them, got "
+            f"{unit_axis!r}."
+        )
+    if not isinstance(dormant_threshold, int | float) or not 0 <= dormant_threshold < 1:
+        raise ValueError(
+            f"{function}: `dormant_threshold` must be a Python number in [0, 1), got "
+            f"{dormant_threshold!r}."
+        )
+    return float(dormant_threshold)
+
+
+def resolve_units(
+    subject: str, shape: tuple[int, ...], unit_axis: UnitAxis | None
+) -> tuple[int, ...]:
+    """The units' axes in rising order; the last one unless `unit_axis` says otherwise."""
+    rank = max(len(shape), 1)
+    axes = (
+        unit_axis
+        if isinstance(unit_axis, tuple)
+        else (-1 if unit_axis is None else unit_axis,)
+    )
+    units = sorted({axis % rank for axis in axes if -rank <= axis < rank})
+    if len(units) < len(axes):
+        raise ValueError(
+            f"unit_axis={unit_axis} does not fit {subject}, of shape {shape}. Name "
+            f"each axis once, from {-rank} to {rank - 1}."
+        )
+    if not math.prod(shape):
+        raise ValueError(
+            f"Nothing to measure in {subject}, of shape {shape}. Pass at least one "
+            "example."
+        )
+    return tuple(units)
+
+
+@functools.partial(jax.jit, static_argnames="units")
+def summarize(
+    x: Array,
+    y: Array,
+    slope: Array,
+    tails: Tails,
+    units: tuple[int, ...],
+    mask: Array | None,
+    true_slope: Array | None = None,
+) -> Summary:
+    """The arrays have one layout. Each result keeps the units' axes, at its end."""
+    work = working_dtype(y.dtype if jnp.issubdtype(y.dtype, jnp.floating) else x.dtype)
+    x, y, slope = (jnp.atleast_1d(v.astype(work)) for v in (x, y, slope))
+    examples = tuple(n for n in range(y.ndim) if n not in units)
+    count = math.prod(y.shape[n] for n in examples)
+
+    def real(flags: Array) -> Array:
+        return flags if mask is None else flags & mask
+
+    def total(values: Array) -> Array:
+        return jnp.sum(values.astype(work), examples)
+
+    finite = real(jnp.isfinite(y))
+    kept, sloped = jnp.where(finite, y, 0), finite & jnp.isfinite(slope)
+    saturated = real(Tails(*(v.astype(work) for v in tails)).hold(x, slope))
+    counts = {
+        stats.BROKEN: total(real(~jnp.isfinite(y))),
+        # relu's slope at NaN is 0, but such a unit is broken rather than dead.
+        stats.ALIVE: total(real((slope != 0) | jnp.isnan(y))),
+        stats.SATURATED: total(saturated),
+        stats.STUCK: total(saturated & (y != 0)),
+        stats.ZERO: total(real(y == 0)),
+        stats.NAN_SLOPES: total(finite & ~sloped),
+        stats.ROOTS: total(jnp.sqrt(jnp.abs(kept))),
+    }
+    zero = jnp.zeros_like(counts[stats.ZERO])
+    counts[stats.ALL] = (
+        zero + count if mask is None else total(real(jnp.ones_like(y, bool)))
+    )
+    lost = None if true_slope is None else finite & (slope == 0) & (true_slope != 0)
+    counts[stats.LOST_SLOPES] = zero if lost is None else total(lost)
+    # Shrunk by a power of 2 first, the terms cannot overflow their sum.
+    shrink = 2.0 ** -count.bit_length()
+    share = (counts[stats.ALL] - counts[stats.BROKEN]) * shrink
+    terms = kept, jnp.abs(kept), jnp.where(sloped, slope, 0)
+    means = [ratio(total(term * shrink), share) for term in terms]
+    center, unit = (jnp.expand_dims(v, examples) for v in (means[0], _unit(means[1])))
+    return Summary(
+        jnp.stack(means),
+        total(jnp.where(finite, y / unit - center / unit, 0) ** 2),
+        jnp.stack([counts[row] for row in sorted(counts)]),
+        jnp.where(finite, y, jnp.inf).min(examples),
+        jnp.where(finite, y, -jnp.inf).max(examples),
+    )
+
+
+def flattened(summary: Summary, rank: int) -> Summary:
+    """With the units, which have this many axes, on one."""
+    return Summary(*(v.reshape(*v.shape[: v.ndim - rank], -1) for v in summary))
+
+
+def activation_stats(
+    activation: Target,
+    x: ArrayLike,
+    *,
+    unit_axis: UnitAxis = -1,
+    dormant_threshold: float = DORMANT_THRESHOLD,
+    example_mask: ArrayLike | None = None,
+) -> ActivationStats:
+    """The statistics that `diagnose` reports, as a pure function to use under `jit`.
+
+    No gradient flows through the result.
+
+    Args:
+        activation: Any differentiable elementwise function of one array, or a name. It
+            may close over parameters, traced ones too. For a gated unit, pass the
+            gate's activation and the gate.
+        x: Its input.
+        unit_axis: The axis or axes of the units. Every other axis counts examples.
+        dormant_threshold: A unit is dormant if its mean absolute output is at most
+            this share of the layer's.
+        example_mask: False for the examples to leave out, such as padding. It has the
+            shape of the first axes of examples.
+
+    >>> x = jnp.array([[-1.0, 2.0], [-3.0, -4.0]])
+    >>> stats = jax.jit(lambda x: jaxact.activation_stats(jaxact.relu, x))(x)
+    >>> print(stats.dead, stats.saturated, stats.dead_mask)
+    0.5 0.75 [ True False]
+    """
+    name = "activation_stats"
+    activation = lookup(activation)
+    threshold = check_options(name, unit_axis, dormant_threshold)
+    x = inputs.as_float(inputs.as_parameter(name, "x", x))
+    x = jax.lax.stop_gradient(x.astype(x.dtype))  # The cast drops a weak type.
+    units = resolve_units("the input", x.shape, unit_axis)
+    if (mask := masks.as_mask(name, example_mask)) is not None:
+        if (fit := masks.fit(mask.shape, x.shape, units)) is None:
+            raise ValueError(
+                f"{name}: an `example_mask` of shape {mask.shape} does not fit an input "
+                f"of shape {x.shape}. Give it the shape of the first axes of examples."
+            )
+        mask = fit.apply(mask)
+    if not is_elementwise(activation, x):
+        raise ValueError(
+            f"{name}: `activation` must be elementwise, but it combines entries or "
+            "changes the shape. For a gated unit, pass the gate's activation and the "
+            "gate. For a whole model, use jaxact.diagnose."
+        )
+    slope = programs.trace(functools.partial(value_and_slope, activation), x)
+    if any(isinstance(value, jax.core.Tracer) for value in (x, *slope.consts)):
+        return _stats(Key(None, activation), x, mask, units, threshold)
+    # An eager call compiles once for each function, judged by what it computes now.
+    key = Key(fingerprint(slope), activation)
+    found: ActivationStats = _compiled_stats(key, x, mask, units, threshold)
+    return found
+
+
+def _stats(
+    key: Key, x: Array, mask: Array | None, units: tuple[int, ...], threshold: float
+) -> ActivationStats:
+    f: Activation = key.alive
+    tails = find_tails(f, shortened(f, x, 1))
+    summary = jax.lax.stop_gradient(
+        summarize(x, *value_and_slope(f, x), tails, units, mask)
+    )
+    return flattened(summary, len(units)).stats(summary.low.shape, threshold)
+
+
+_compiled_stats = jax.jit(_stats, static_argnums=(0, 3, 4))

@@ -1,0 +1,284 @@
+"""Follow a program forwards, to tell data from weights and units from examples."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+
+from jaxact._diagnose import axes as ax
+from jaxact._diagnose import operations as ops
+from jaxact._diagnose.axes import Axes, Axis, Counts
+from jaxact._jaxpr import programs
+from jaxact._jaxpr.flat import Flat, Op, Value
+
+_ACROSS_DEVICES = {"psum", "psum_invariant", "all_gather", "all_gather_invariant"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where an array comes from. A product is a matrix product or a convolution.
+
+    Attributes:
+        arrays: The model's arrays that it is made of, unless it is derived.
+        module: The path of the module that holds those.
+        given: It depends on an array that is an argument by itself, as data usually is.
+        derived: A product or a table lookup lies upstream.
+        projected: It is a product with weights, at most shifted and scaled.
+        pooled: It is a reduction's result, with no product since.
+        compared: Since the last product it has met labels, which fed no product.
+        varies: The scans and mesh axes along which it differs.
+    """
+
+    axes: Axes
+    arrays: frozenset[Value] = frozenset()
+    module: str = ""
+    given: bool = False
+    derived: bool = False
+    projected: bool = False
+    pooled: bool = False
+    compared: bool = False
+    varies: frozenset[Hashable] = frozenset()
+
+    @property
+    def is_data(self) -> bool:
+        return self.given or self.derived
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is a constant, a count or noise."""
+        return not (self.arrays or self.derived)
+
+
+class Origins(dict[Value, Origin]):
+    """The origin of every value in a program, and the weights of each product."""
+
+    def __init__(self) -> None:
+        self.weights: dict[Op, Value] = {}
+        self.fed: set[Value] = set()  # The model's arrays that have entered a product.
+
+    def __missing__(self, value: Value) -> Origin:
+        arrays = frozenset([value] if math.prod(value.shape) > 1 else [])
+        return self.setdefault(value, Origin(ax.fresh(value.shape), arrays))
+
+    def size(self, value: Value) -> int:
+        """How many entries it has that are no mere broadcast."""
+        return math.prod(itertools.compress(value.shape, self[value].axes))
+
+    def mains(self, op: Op) -> list[Value]:
+        """The operands that an operation acts on. The others are its parameters."""
+
+        def rank(value: Value) -> tuple[int, bool, bool]:
+            return self.size(value), self[value].is_data, not self[value].is_blank
+
+        top = max(map(rank, op.inputs), default=None)
+        return [value for value in op.inputs if rank(value) == top]
+
+    def is_linear(self, op: Op) -> bool:
+        """Whether an elementwise operation is linear in its main operands."""
+        places = [n for n, value in enumerate(op.inputs) if value in self.mains(op)]
+        if op.kind == "select_n":
+            return 0 not in places
+        scales = places == [0] or (places == [1] and op.kind == "mul")
+        return op.kind in ops.LINEAR or (op.kind in ("mul", "div") and scales)
+
+    def follow(self, flat: Flat, inputs: Sequence[Origin]) -> list[Origin]:
+        """Record the origins in `flat`, and return those of its outputs."""
+        self.update(zip(flat.inputs, inputs, strict=True))
+        for op in flat.ops:
+            if op.kind in ops.PRODUCTS:
+                outputs = [self._product(op)]
+            elif op.bodies and op.kind in _NESTS:
+                outputs = _NESTS[op.kind](self, op)
+            else:
+                for body in op.bodies:
+                    self.follow(body, [self._unknown(op, v) for v in body.inputs])
+                outputs = [self._plain(op, value) for value in op.outputs]
+            self.update(zip(op.outputs, outputs, strict=True))
+        return [self[value] for value in flat.outputs]
+
+    def _unknown(self, op: Op, value: Value) -> Origin:
+        return merged([self[v] for v in op.inputs], ax.fresh(value.shape))
+
+    def _plain(self, op: Op, value: Value) -> Origin:
+        if value.dtype is not None and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+            return Origin(ax.fresh(value.shape))
+        inputs = op.inputs[1::-1] if op.kind == ops.MARKER else op.inputs
+        origins = [self[v] for v in inputs]
+        mains = [self[v] for v in dict.fromkeys(self.mains(op))]
+        if op.kind == ops.MARKER or ops.is_elementwise(op):
+            first = sorted(inputs, key=lambda v: not self[v].is_data)
+            axes = ax.aligned(value.shape, [(v.shape, self[v].axes) for v in first])
+            linear = op.kind != ops.MARKER and self.is_linear(op)
+        else:
+            axes = ax.moved(op, [origin.axes for origin in origins], value.shape)
+            linear = not (op.kind in ops.REDUCTIONS or ops.is_declared(op.eqn))
+        result = replace(
+            merged(origins, axes),
+            projected=linear and len(mains) == 1 and mains[0].projected,
+            pooled=op.kind in ops.REDUCTIONS or all(m.pooled for m in mains or [_NONE]),
+        )
+        if op.kind == "gather" and not origins[0].derived and origins[1].arrays:
+            return self._lookup(op, result)
+        if op.kind in _ACROSS_DEVICES:
+            names = op.eqn.params.get("axes") or op.eqn.params["axis_name"]
+            return replace(result, varies=result.varies - set(names))
+        if op.kind == "reduce_scatter":
+            spec = [None] * len(axes)
+            spec[op.eqn.params["scatter_dimension"]] = op.eqn.params["axis_name"]
+            return _sharded(result, spec)
+        meets = any(self._are_labels(v, inputs, axes) for v in inputs)
+        return replace(result, compared=result.compared or meets)
+
+    def _are_labels(self, value: Value, among: Sequence[Value], axes: Axes) -> bool:
+        """Whether it differs from example to example, fed no product, and meets data."""
+        arrays = self[value].arrays
+        varies = value.shape[:1] > (1,) and self[value].axes[0] is not None
+        if not varies or arrays <= self.fed or any(map(ax.is_units, axes[:1])):
+            return False
+        return any(self[v].is_data and self[v].arrays != arrays for v in among)
+
+    def _units(self, weights: Origin, axis: Axis | None) -> Axis:
+        scans = [along for along in weights.varies if isinstance(along, Op)]
+        along = *(axis.along if axis else ()), *scans
+        return Axis(Counts.UNITS, weights.module, along, age=len(self))
+
+    def _lookup(self, op: Op, result: Origin) -> Origin:
+        """A table's rows are the weights of a product with one-hot vectors."""
+        table, indices = (self[value] for value in op.inputs)
+        if not (row := op.eqn.params["dimension_numbers"].offset_dims):
+            return replace(result, compared=table.is_data)
+        self.fed |= indices.arrays
+        axes = tuple(
+            self._units(table, axis) if n in row else axis
+            for n, axis in enumerate(result.axes)
+        )
+        return replace(result, axes=axes, arrays=frozenset(), derived=True)
+
+    def _product(self, op: Op) -> Origin:
+        pair = [self[value] for value in op.inputs[:2]]
+        self.fed.update(*(origin.arrays for origin in pair))
+        rule = self._dot if op.kind == "dot_general" else self._convolution
+        if op.kind == "ragged_dot_general":
+            side, axes = 1, (pair[0].axes[0], self._units(pair[1], None))
+            axes = (None,) * (len(op.outputs[0].shape) - 2) + axes
+        else:
+            side, axes = rule(op, pair)
+        if side is not None:
+            self.weights[op] = op.inputs[side]
+        both = merged(pair, tuple(axis or Axis() for axis in axes))
+        flags = {"derived": True, "projected": side is not None}
+        return Origin(both.axes, given=both.given, varies=both.varies, **flags)
+
+    def _read(self, axis: Axis | None, weights: Origin, n: int) -> None:
+        if axis is not None and axis.read_as is None:
+            axis.read_as = self._units(weights, weights.axes[n])
+
+    def _convolution(self, op: Op, pair: list[Origin]) -> tuple[int | None, Axes]:
+        image, kernel = pair
+        left, right, out = op.eqn.params["dimension_numbers"]
+        self._read(image.axes[left[1]], kernel, right[1])
+        batch, _, *space = (ax.without_units(image.axes[n]) for n in left)
+        pixels = [replace(axis or Axis(), counts=Counts.PIXELS) for axis in space]
+        axes = [batch, self._units(kernel, kernel.axes[right[0]]), *pixels]
+        return 1, tuple(axes[out.index(n)] for n in range(len(out)))
+
+    def _dot(self, op: Op, pair: list[Origin]) -> tuple[int | None, Axes]:
+        summed, shared = op.eqn.params["dimension_numbers"]
+        batch = [[pair[i].axes[n] for n in shared[i]] for i in (0, 1)]
+        free = [
+            [a for n, a in enumerate(pair[i].axes) if n not in (*summed[i], *shared[i])]
+            for i in (0, 1)
+        ]
+        if (side := _weights_side(pair, summed)) is not None:
+            weights, data = pair[side], pair[1 - side]
+            for n, m in zip(summed[1 - side], summed[side], strict=True):
+                self._read(data.axes[n], weights, m)
+            free[side] = [self._units(weights, axis) for axis in free[side]]
+            free[1 - side] = [*map(ax.without_units, free[1 - side])]
+            if not weights.derived:
+                batch[side] = [a and self._units(weights, a) for a in batch[side]]
+        return side, (*map(ax.prevailing, zip(*batch, strict=True)), *free[0], *free[1])
+
+    def _scan(self, op: Op) -> list[Origin]:
+        (body,), scan = op.bodies, programs.read_scan(op.eqn)
+        inputs = [self[value] for value in op.inputs]
+        for n, origin in enumerate(inputs[scan.fixed :], scan.fixed):
+            stepped = replace(origin, varies=origin.varies | {op})
+            if n >= scan.fixed + scan.carried:
+                inputs[n] = replace(stepped, axes=origin.axes[1:])
+            elif not origin.axes:
+                inputs[n] = stepped  # A counter.
+            elif body.outputs[n - scan.fixed] is not body.inputs[n]:
+                # After one step a carry may depend on anything.
+                axes = tuple(ax.without_units(a) or Axis() for a in origin.axes)
+                inputs[n] = replace(merged([stepped, *inputs], axes), derived=True)
+        outputs = self.follow(body, inputs)
+        steps = [self[v].axes[0] for v in op.inputs[scan.fixed + scan.carried :]]
+        step = ax.without_units(ax.prevailing(steps)) or Axis()
+        return [
+            replace(
+                o, axes=(step,) * (n >= scan.carried) + o.axes, varies=o.varies - {op}
+            )
+            for n, o in enumerate(outputs)
+        ]
+
+    def _cond(self, op: Op) -> list[Origin]:
+        inputs = [self[value] for value in op.inputs[1:]]
+        branches = zip(*(self.follow(body, inputs) for body in op.bodies), strict=True)
+        return [
+            merged(each, ax.aligned(v.shape, [(v.shape, o.axes) for o in each]))
+            for v, each in zip(op.outputs, branches, strict=True)
+        ]
+
+    def _shard_map(self, op: Op) -> list[Origin]:
+        sharding = programs.read_shard_map(op.eqn)
+        pairs = zip(op.inputs, sharding.in_specs, strict=True)
+        outputs = self.follow(op.bodies[0], [_sharded(self[v], s) for v, s in pairs])
+        return [replace(o, varies=o.varies - set(sharding.names)) for o in outputs]
+
+
+_NONE = Origin(())
+_NESTS = {"scan": Origins._scan, "cond": Origins._cond, "shard_map": Origins._shard_map}
+
+
+def merged(origins: Sequence[Origin], axes: Axes) -> Origin:
+    """The origin of something that is made of all of these."""
+    derived = any(origin.derived for origin in origins)
+    arrays = [] if derived else [origin.arrays for origin in origins]
+    return Origin(
+        axes,
+        frozenset().union(*arrays),
+        next((origin.module for origin in origins if origin.module), ""),
+        any(origin.given for origin in origins),
+        derived,
+        compared=any(origin.compared for origin in origins),
+        varies=frozenset().union(*(origin.varies for origin in origins)),
+    )
+
+
+def _weights_side(pair: list[Origin], summed: Sequence[Sequence[int]]) -> int | None:
+    """Which operand of a matrix product holds weights. In doubt, it is `x @ w`."""
+    left, right = ((origin.given, origin.derived) for origin in pair)
+    if left == right and pair[0].derived:
+        return None  # As in attention.
+    side = 0 if left < right else 1
+    weights, data = pair[side], pair[1 - side]
+    reads_units = any(ax.is_units(data.axes[n]) for n in summed[1 - side])
+    # A graph's adjacency matrix, or a constant one, mixes examples and has no units.
+    mixes = any(map(ax.is_units, data.axes)) and not reads_units
+    return None if mixes and (weights.given or weights.is_blank) else side
+
+
+def _sharded(origin: Origin, spec: Sequence[Hashable]) -> Origin:
+    names = [*map(programs.mesh_axes, spec)]
+    axes = tuple(
+        replace(axis or Axis(), along=(*along, *(axis or Axis()).along))
+        if along
+        else axis
+        for axis, along in itertools.zip_longest(origin.axes, names)
+    )
+    return replace(origin, axes=axes, varies=origin.varies.union(*names))

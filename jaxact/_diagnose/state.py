@@ -1,0 +1,67 @@
+"""Undo what tracing does to a model that keeps its state in plain Python objects."""
+
+import contextlib
+import inspect
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+_LONGEST = 10_000  # A longer list or dict is a data set or a vocabulary, and no state.
+_CLOSED = type, types.ModuleType, str, int, float, np.ndarray, jax.Array, types.NoneType
+
+
+@contextlib.contextmanager
+def kept(*roots: Any) -> Iterator[None]:
+    """If a tracer is left in anything that `roots` lead to, put it all back as it was.
+
+    Keras assigns its batch statistics and seeds in place, and so may any class.
+    """
+    before = [
+        (holder, holder.copy())
+        for holder in _reachable(roots, set())
+        if isinstance(holder, dict | list | set)
+    ]
+    try:
+        yield
+    finally:
+        changed = [(now, then) for now, then in before if not _same(now, then)]
+        old = {id(item) for _, then in changed for item in _contents(then)}
+        new = _reachable([item for now, _ in changed for item in _contents(now)], old)
+        if any(isinstance(item, jax.core.Tracer) for item in new):
+            for now, then in changed:
+                # The base class's methods, since a framework's lists track each change.
+                base: Any = next(t for t in (dict, list, set) if isinstance(now, t))
+                base.clear(now)
+                (base.extend if base is list else base.update)(now, then)
+
+
+def _same(now: Any, then: Any) -> bool:
+    return [*map(id, _contents(now))] == [*map(id, _contents(then))]
+
+
+def _reachable(roots: Any, seen: set[int]) -> Iterator[Any]:
+    waiting = list(roots)
+    while waiting:
+        if id(item := waiting.pop()) not in seen:
+            seen.add(id(item))
+            if not isinstance(item, dict | list | set | tuple) or len(item) <= _LONGEST:
+                yield item
+                waiting += _contents(item)
+
+
+def _contents(item: Any) -> list[Any]:
+    if isinstance(item, dict | list | set | tuple):
+        return list(item.values() if isinstance(item, dict) else item)
+    if isinstance(item, _CLOSED):
+        return []
+    if isinstance(item, types.MethodType):
+        return [item.__self__, item.__func__]
+    attributes = [vars(item)] if hasattr(item, "__dict__") else []
+    if isinstance(item, types.FunctionType):
+        with contextlib.suppress(ValueError):  # A cell may be empty.
+            named = inspect.getclosurevars(item)
+            attributes += [*named.nonlocals.values(), *named.globals.values()]
+    return attributes
