@@ -13,12 +13,13 @@ import numpy as np
 from jax import Array, lax
 from scipy import special
 
-from jaxact._activations import RECORDS
+from jaxact._activations import RECORDS, identity
 from jaxact._core.configured import Configured
 from jaxact._core.definition import Record
 from jaxact._core.precision import working_dtype
 from jaxact._diagnose import operations as ops
 from jaxact._jaxpr import programs
+from jaxact._jaxpr.fingerprint import Key, operation
 from jaxact._jaxpr.flat import Op, Value, Values
 from jaxact._jaxpr.programs import Equation
 
@@ -28,6 +29,7 @@ _OVERFLOWS = np.abs(_PROBES) > 40  # Past this a formula may fail and still be t
 _MOST_CONSTANTS = 6  # that are tried as a function's parameters
 # For a parameter that is learned: swish's usual beta, and PReLU's slope, or minus it.
 _STAND_INS = 1.0, 0.25, -0.25
+IDENTITY = Configured(identity, {})  # Such a formula only guards against inf or NaN.
 _NUMPY = types.SimpleNamespace(erf=special.erf, **vars(np))
 
 
@@ -78,34 +80,40 @@ class Formula:
 
     def probe(self, stand_in: float) -> np.ndarray:
         """Its values on the probes, with one number for all its parameters."""
-        x = _PROBES.astype(working_dtype(self.x.dtype)).reshape(
-            -1, *[1] * (len(self.order) - 1)
-        )
-        parameters = {
-            v: np.ones((), v.dtype) * np.asarray(stand_in, v.dtype)
-            for v in self.parameters
-        }
-        flat = self if self.order else dataclasses.replace(self, order=(0,))
-        y = flat.widened(parameters, jnp.asarray(x))
+        x = _PROBES.astype(working_dtype(self.x.dtype))
+        parameters = {v: np.asarray(stand_in).astype(v.dtype) for v in self.parameters}
+        column = x.reshape(-1, *[1] * (len(self.order) - 1))
+        formula = dataclasses.replace(self, order=self.order or (0,))
+        y = formula.widened(parameters, jnp.asarray(column))
         return np.resize(np.asarray(y, np.float64), _PROBES.shape)
 
-    def changes_nothing(self) -> bool:
-        """Whether it only guards against infinities or NaN."""
-        return not self.parameters and np.array_equal(self.probe(0), _PROBES)
-
-    def match(self) -> Configured | None:
+    def identify(self) -> Configured | None:
         """The jaxact function with the same values, if there is one."""
-        numbers = dict.fromkeys(map(float, self.constants.values()))
-        constants = tuple(filter(math.isfinite, numbers))[:_MOST_CONSTANTS]
-        # The formula's constants were rounded to the model's dtype.
-        tolerance = max(1e-4, 2 * float(jnp.finfo(self.x.dtype).eps))
-        for stand_in in _STAND_INS if self.parameters else _STAND_INS[:1]:
-            values = self.probe(stand_in).tobytes()
-            if found := _match(
-                values, None if self.parameters else constants, tolerance
-            ):
-                return found
-        return None
+        numbers = {self.x: 0} | {op.outputs[0]: n for n, op in enumerate(self.ops, 1)}
+        steps = tuple(
+            (operation(op.eqn), *(numbers.get(v, self._word(v)) for v in op.inputs))
+            for op in self.ops
+        )
+        return _identify(Key((steps, self.x.dtype, self.order), self))
+
+    def _word(self, value: Value) -> str:
+        return repr(self.constants[value].item()) if value in self.constants else "?"
+
+
+@functools.lru_cache(maxsize=1024)  # A model repeats a few formulas many times.
+def _identify(key: Key) -> Configured | None:
+    formula: Formula = key.alive
+    numbers = dict.fromkeys(map(float, formula.constants.values()))
+    constants = tuple(filter(math.isfinite, numbers))[:_MOST_CONSTANTS]
+    # The formula's constants were rounded to the model's dtype.
+    tolerance = max(1e-4, 2 * float(jnp.finfo(formula.x.dtype).eps))
+    if not formula.parameters:
+        y = formula.probe(0)
+        return (
+            IDENTITY if np.array_equal(y, _PROBES) else _match(y, constants, tolerance)
+        )
+    matches = (_match(formula.probe(value), None, tolerance) for value in _STAND_INS)
+    return next(filter(None, matches), None)
 
 
 def loosely(work: Any, eqn: Equation, operands: list[Any]) -> list[Any]:
@@ -143,11 +151,10 @@ def _candidates(
                 yield record, dict(zip(names, values, strict=True))
 
 
-@functools.lru_cache(maxsize=1024)
 def _match(
-    values: bytes, constants: tuple[float, ...] | None, tolerance: float
+    y: np.ndarray, constants: tuple[float, ...] | None, tolerance: float
 ) -> Configured | None:
-    y, best = np.frombuffer(values), None
+    best = None
     for record, params in _candidates(constants):
         textbook: Any = record.claims.textbook
         with np.errstate(all="ignore"):

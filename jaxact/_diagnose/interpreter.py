@@ -14,6 +14,7 @@ from jaxact._diagnose.tails import Tails, tails_of
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.flat import Flat, Op, Values
 from jaxact._probe.run import value_and_slope
+from jaxact._probe.target import Activation
 
 # One item for each step of a plan: a site's summary, or the results of a nest's bodies.
 # A scan and each axis of a mesh stack them, and in a branch not taken they are 0.
@@ -55,13 +56,21 @@ def _measure(site: Site, values: Values, mask: Any) -> Summary:
             v: jnp.max(values[v], site.repeats[v], keepdims=True)
             for v in formula.parameters
         }
-        exact = functools.partial(formula.widened, parameters)
         if found.match and not parameters:
-            exact = found.match
-        tails = [*tails_of(exact, x)]
-        true = value_and_slope(exact, x)[1]
+            *tails, true = _cached_reference(found.match, x)
+        else:
+            exact = functools.partial(formula.widened, parameters)
+            *tails, true = _reference(exact, x)
     summary: Summary = summarize(x, y, slope, Tails(*tails), site.units, mask, true)
     return summary
+
+
+def _reference(f: Activation, x: Array) -> tuple[Array, ...]:
+    """The tails, and the slope that a formula would have if it lost nothing."""
+    return *tails_of(f, x), value_and_slope(f, x)[1]
+
+
+_cached_reference = jax.jit(_reference, static_argnums=0)
 
 
 def _scan(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:

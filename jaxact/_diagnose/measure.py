@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxact._core import inputs
@@ -42,7 +43,7 @@ class Summary(NamedTuple):
         """As sums, in this summary's own dtype. The units are on the last axis."""
         xp = self.counts.__array_namespace__()
         scales = [[1], [2.0 ** -stats.shrinking(self.spread.dtype)]]
-        y, size, slope = xp.moveaxis(self.means, -2, 0)[..., None, :]
+        y, size, slope = (self.means[..., n : n + 1, :] for n in range(3))
         y, unit, size, slope = (
             v * xp.asarray(scales, v.dtype) for v in (y, _unit(size), size, slope)
         )
@@ -120,31 +121,33 @@ def summarize(
     examples = tuple(n for n in range(y.ndim) if n not in units)
     count = math.prod(y.shape[n] for n in examples)
 
-    def real(flags: Array) -> Array:
-        return flags if mask is None else flags & mask
-
     def total(values: Array) -> Array:
-        return jnp.sum(values.astype(work), examples)
+        return jnp.sum(values, examples)
 
-    finite = real(jnp.isfinite(y))
-    kept, sloped = jnp.where(finite, y, 0), finite & jnp.isfinite(slope)
-    saturated = real(Tails(*(v.astype(work) for v in tails)).hold(x, slope))
-    counts = {
-        stats.BROKEN: total(real(~jnp.isfinite(y))),
+    real = jnp.ones_like(y, bool) if mask is None else jnp.ones_like(y, bool) & mask
+    finite = real & jnp.isfinite(y)
+    sloped = finite & jnp.isfinite(slope)
+    saturated = real & Tails(*(v.astype(work) for v in tails)).hold(x, slope)
+    is_steep = jnp.zeros_like(real) if true_slope is None else true_slope != 0
+    flags = {
+        stats.ALL: real,
+        stats.BROKEN: real & ~finite,
         # relu's slope at NaN is 0, but such a unit is broken rather than dead.
-        stats.ALIVE: total(real((slope != 0) | jnp.isnan(y))),
-        stats.SATURATED: total(saturated),
-        stats.STUCK: total(saturated & (y != 0)),
-        stats.ZERO: total(real(y == 0)),
-        stats.NAN_SLOPES: total(finite & ~sloped),
-        stats.ROOTS: total(jnp.sqrt(jnp.abs(kept))),
+        stats.ALIVE: real & ((slope != 0) | jnp.isnan(y)),
+        stats.SATURATED: saturated,
+        stats.STUCK: saturated & (y != 0),
+        stats.ZERO: real & (y == 0),
+        stats.NAN_SLOPES: finite & ~sloped,
+        stats.LOST_SLOPES: finite & (slope == 0) & is_steep,
     }
-    zero = jnp.zeros_like(counts[stats.ZERO])
-    counts[stats.ALL] = (
-        zero + count if mask is None else total(real(jnp.ones_like(y, bool)))
+    # Counts are exact in any order, so one pass takes them all and stores no flags.
+    whole = lax.reduce(
+        [flags[row].astype(np.uint32) for row in sorted(flags)],
+        [np.uint32(0)] * len(flags),
+        lambda a, b: [*map(lax.add, a, b)],
+        examples,
     )
-    lost = None if true_slope is None else finite & (slope == 0) & (true_slope != 0)
-    counts[stats.LOST_SLOPES] = zero if lost is None else total(lost)
+    counts, kept = [v.astype(work) for v in whole], jnp.where(finite, y, 0)
     # Shrunk by a power of 2 first, the terms cannot overflow their sum.
     shrink = 2.0 ** -count.bit_length()
     share = (counts[stats.ALL] - counts[stats.BROKEN]) * shrink
@@ -154,7 +157,7 @@ def summarize(
     return Summary(
         jnp.stack(means),
         total(jnp.where(finite, y / unit - center / unit, 0) ** 2),
-        jnp.stack([counts[row] for row in sorted(counts)]),
+        jnp.stack([*counts, total(jnp.sqrt(jnp.abs(kept)))]),
         jnp.where(finite, y, jnp.inf).min(examples),
         jnp.where(finite, y, -jnp.inf).max(examples),
     )

@@ -16,7 +16,7 @@ import numpy as np
 from jaxact._core.configured import Configured
 from jaxact._core.precision import working_dtype
 from jaxact._diagnose import operations as ops
-from jaxact._diagnose.formula import Formula, loosely
+from jaxact._diagnose.formula import IDENTITY, Formula, loosely
 from jaxact._diagnose.origins import Origins
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.flat import Flat, Op, Value
@@ -141,7 +141,7 @@ class Regions:
         for length in range(min(len(chain), _LONGEST_RUN), 0, -1):
             run = chain[:length]
             if not any(map(self._is_barrier, run)) and any(map(self._bends, run)):
-                if (region := self._region(run)).match:
+                if (region := self._region(run)).match not in (None, IDENTITY):
                     return length, [region]
         # A sum of activations, such as relu(x) + x, is each of them.
         *parts, last = first.ops
@@ -156,7 +156,7 @@ class Regions:
     def _whole(self, run: list[Block]) -> Iterator[Region]:
         if bent := [n for n, block in enumerate(run) if self._bends(block)]:
             region = self._region(run[bent[0] : bent[-1] + 1])
-            if not region.formula.changes_nothing():
+            if region.match is not IDENTITY:
                 yield region
 
     def _bends(self, block: Block) -> bool:
@@ -172,8 +172,7 @@ class Regions:
 
     def _region(self, run: list[Block]) -> Region:
         formula = self._formula(run)
-        match = None if formula.changes_nothing() else formula.match()
-        return Region(formula, match, [*filter(self._bends, run)][-1])
+        return Region(formula, formula.identify(), [*filter(self._bends, run)][-1])
 
     def _formula(self, run: list[Block]) -> Formula:
         inside = [op for block in run for op in block.ops]

@@ -9,6 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxact._core.definition import definition_of
+
 _LONGEST = 10_000  # A longer list or dict is a data set or a vocabulary, and no state.
 _CLOSED = type, types.ModuleType, str, int, float, np.ndarray, jax.Array, types.NoneType
 
@@ -55,7 +57,7 @@ def _reachable(roots: Any, seen: set[int]) -> Iterator[Any]:
 def _contents(item: Any) -> list[Any]:
     if isinstance(item, dict | list | set | tuple):
         return list(item.values() if isinstance(item, dict) else item)
-    if isinstance(item, _CLOSED):
+    if isinstance(item, _CLOSED) or definition_of(item):
         return []
     if isinstance(item, types.MethodType):
         return [item.__self__, item.__func__]

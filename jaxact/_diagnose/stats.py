@@ -79,7 +79,8 @@ class ActivationStats:
     def _unscaled(self, compute: Callable[[], Any], power: int = 1) -> Any:
         """One result, from that at each scale."""
         with np.errstate(all="ignore"):
-            plain, shrunk = self._xp.moveaxis(compute(), -2, 0)
+            both = compute()
+            plain, shrunk = both[..., 0, :], both[..., 1, :]
             grown = self._xp.ldexp(shrunk, power * shrinking(shrunk.dtype))
             return self._xp.where(self._xp.isfinite(plain), plain, grown)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxact._jaxpr.programs import (
     CUSTOM,
+    Equation,
     Jaxpr,
     constants,
     is_jaxpr,
@@ -52,12 +53,16 @@ def structure(jaxpr: Jaxpr) -> Key:
 
     parts = [define([*jaxpr.constvars, *jaxpr.invars])]
     for eqn in jaxpr.eqns:
-        # A custom rule is a new closure in each trace, and changes no value.
-        names = ["call_jaxpr"] if kind(eqn) in CUSTOM else eqn.params
-        params = tuple((name, fingerprint(eqn.params[name])) for name in names)
-        parts += eqn.primitive, params, eqn.ctx, use(eqn.invars), define(eqn.outvars)
+        parts += operation(eqn), eqn.ctx, use(eqn.invars), define(eqn.outvars)
     key = _STRUCTURES[jaxpr] = Key((*parts, use(jaxpr.outvars)))
     return key
+
+
+def operation(eqn: Equation) -> Hashable:
+    """Equal for two equations that compute the same from the same operands."""
+    # A custom rule is a new closure in each trace, and changes no value.
+    names = ["call_jaxpr"] if kind(eqn) in CUSTOM else eqn.params
+    return eqn.primitive, *((name, fingerprint(eqn.params[name])) for name in names)
 
 
 def fingerprint(value: Any) -> Any:
