@@ -28,6 +28,7 @@ class Setup:
     activation: str = "relu"
     rate: float = LOW_RATE
     bias: float = 0.0
+    recycle: bool = False
 
 
 CAUSES = {"high learning rate": Setup(rate=0.1), "negative bias": Setup(bias=-3.0)}
@@ -80,6 +81,29 @@ def epoch(activation, rate, params, state, images, labels, test_images):
     return params, state, network(activation, params, test_images).argmax(axis=1)
 
 
+def recycle(params: list, state, report: jaxact.Diagnosis, seed: int):
+    """Restart the dormant units, as in Sokar et al. (2023), arXiv:2302.12902.
+
+    Their incoming weights are drawn anew, and their outgoing ones become 0, so that the
+    network computes nearly what it did. Adam forgets what it knew of both.
+    """
+
+    def restarted(tree: list, fresh: list) -> list:
+        tree = jax.tree.map(np.array, tree)
+        for n, layer in enumerate(report.layers):
+            for name in "weights", "bias":
+                units = layer.dormant_units
+                tree[n][name][:, units] = fresh[n][name][:, units]
+        for n, layer in enumerate(report.layers):
+            tree[n + 1]["weights"][layer.dormant_units] = 0
+        return tree
+
+    adam, *rest = state
+    zeros = jax.tree.map(np.zeros_like, params)
+    adam = adam._replace(mu=restarted(adam.mu, zeros), nu=restarted(adam.nu, zeros))
+    return restarted(params, initialize(0.0, seed)), (adam, *rest)
+
+
 def train(setup: Setup, data, params: list | None = None, seed: int = 0) -> Run:
     """Train with Adam, from `params` or from a fresh start."""
     (x, y), (x_test, y_test) = data
@@ -87,7 +111,9 @@ def train(setup: Setup, data, params: list | None = None, seed: int = 0) -> Run:
     state = optax.adam(setup.rate).init(params)
     rng = np.random.default_rng(seed)
     reports = [jaxact.diagnose(network, setup.activation, params, x)]
-    for _ in range(EPOCHS):
+    for n in range(EPOCHS):
+        if setup.recycle:
+            params, state = recycle(params, state, reports[-1], seed + 1 + n)
         order = rng.permutation(len(x))[len(x) % BATCH :].reshape(-1, BATCH)
         params, state, guesses = epoch(
             setup.activation, setup.rate, params, state, x[order], y[order], x_test
@@ -113,6 +139,7 @@ def experiment(data, seed: int = 0) -> dict[str, dict[str, Run]]:
             "none": {},
             "lower rate": {"rate": setup.rate / 10},
             "bias 0.01": {"bias": 0.01},
+            "recycling": {"recycle": True},
         } | {n: {"activation": n} for n in ("leaky_relu", "prelu", "elu", "selu")}
         results[cause] = {
             cure: train(dataclasses.replace(setup, **change), data, seed=seed)
@@ -125,7 +152,7 @@ def plot(results: dict[str, dict[str, Run]]) -> Figure:
     figure = Figure((10, 4), layout="constrained")
     panels = figure.subplots(1, len(results), sharey=True)
     for axes, (cause, runs) in zip(panels, results.items(), strict=True):
-        for (cure, run), marker in zip(runs.items(), "os^v<>D", strict=True):
+        for (cure, run), marker in zip(runs.items(), "os^Pv<>D", strict=True):
             axes.plot(run.dead, marker=marker, fillstyle="none", label=cure)
         axes.set(title=cause, xlabel="epoch")
     panels[0].set(ylabel="dead units", ylim=(-0.03, 1.03))

@@ -12,7 +12,7 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 
-from jaxact._jaxpr import primitives, programs, state
+from jaxact._jaxpr import flat, primitives, programs, state
 from jaxact._jaxpr.fingerprint import fingerprint
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -156,3 +156,38 @@ def test_a_marker_gets_the_mapped_axis_first_and_reports_a_derivative():
     np.testing.assert_array_equal(jax.jit(mark)(X), X.T)
     with pytest.raises(pytest.fail.Exception, match="seen"):
         jax.jvp(mark, (X,), (X,))
+
+
+def test_a_shard_map_is_read_and_rebuilt():
+    mesh = jax.make_mesh((2, 2), ("a", "b"), (jax.sharding.AxisType.Auto,) * 2)
+    spec = jax.P("a")
+    mapped = jax.shard_map(
+        jnp.flip, mesh=mesh, in_specs=spec, out_specs=spec, axis_names={"a"}
+    )
+    (eqn,) = programs.opened(programs.trace(mapped, X)).eqns
+    read = programs.read_shard_map(eqn)
+    assert read[1:] == (("a",), (spec,), (spec,), True)
+    np.testing.assert_array_equal(
+        jax.jit(read.wrap(jnp.flip, spec, spec))(X), X[:, ::-1]
+    )
+
+
+def test_an_equation_tells_the_transformations_around_it():
+    def marks(fn):
+        eqn = programs.opened(programs.trace(fn, X)).eqns[0]
+        return programs.is_mapped(eqn), programs.is_differentiated(eqn)
+
+    assert marks(jnp.sin) == (False, False)
+    assert marks(jax.vmap(jnp.sin)) == (True, False)
+    assert marks(jax.grad(lambda x: jnp.sin(x).sum())) == (False, True)
+
+
+def test_a_flat_program_has_no_calls_and_remembers_its_paths():
+    jaxpr = programs.trace(jax.jit(lambda x: jax.checkpoint(jnp.sin)(x) * X), X)
+    program = flat.flatten(jaxpr, lambda eqn: False)
+    assert [op.kind for op in program.ops] == ["sin", "mul"]
+    values = flat.Values(zip(program.inputs, [*jaxpr.consts, X], strict=True))
+    for op in program.ops:
+        assert [*flat.follow(jaxpr, op.path)][-1] is op.eqn
+        values.run(op)
+    np.testing.assert_allclose(values[program.outputs[0]], np.sin(X) * X, rtol=1e-6)

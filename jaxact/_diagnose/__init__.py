@@ -2,6 +2,7 @@
 
 `model` traces it, while `watch` lets jaxact's activations declare themselves. `regions`
 finds all others, and `formula` names them. `origins` and `fates` tell where each array
-comes from and goes to, by which `plan` picks the layers and their units. `interpreter`
-runs the model and `measure`s those, and `rows`, `findings` and `report` show the result.
+comes from and goes to, by which `functions` picks the layers and `plan` their units.
+`interpreter` runs the model and `measure` reduces each layer to `stats`, which `rows`,
+`findings` and `report` show.
 """

@@ -87,7 +87,7 @@ def moved(op: Op, operands: Sequence[Axes], shape: tuple[int, ...]) -> Axes:
     if op.kind in REDUCTIONS or op.kind == "squeeze":
         gone = params["dimensions" if op.kind == "squeeze" else "axes"]
         return tuple(axis for n, axis in enumerate(old) if n not in gone)
-    if op.kind == "reshape" and math.prod(shape):
+    if op.kind == "reshape" and all(shape):
         return _reshaped(old, op.inputs[0].shape, shape)
     if op.kind == "gather":
         numbers = params["dimension_numbers"]

@@ -49,7 +49,9 @@ def _dead(layer: LayerReport) -> float:
 
 def _dead_cure(layer: LayerReport) -> str:
     if layer.activation == "step":
-        return "Give step a surrogate, or a wider one: jaxact.step(x, surrogate=jaxact.sigmoid)."
+        return (
+            "Give step a surrogate, or a wider one: step(x, surrogate=jaxact.sigmoid)."
+        )
     return (
         "Try a lower learning rate, a small positive bias, or a leaky or exponential "
         "variant (leaky_relu, prelu, elu, selu)."
@@ -76,7 +78,12 @@ def _dormant(layer: LayerReport) -> float:
 
 def _lost(layer: LayerReport) -> float:
     share = layer.lost_slopes / (layer.examples * int(layer.stats.dead_mask.size))
-    return share if share >= 0.01 else 0
+    # What float32 loses is tiny, and matters only if it is much of the layer.
+    return (
+        share
+        if share >= (0.25 if layer.dtype in ("float32", "float64") else 0.01)
+        else 0
+    )
 
 
 def _precision_cure(layer: LayerReport) -> str:

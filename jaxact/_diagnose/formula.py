@@ -117,7 +117,7 @@ def _identify(key: Key) -> Configured | None:
 
 
 def loosely(work: Any, eqn: Equation, operands: list[Any]) -> list[Any]:
-    """Evaluate an elementwise equation in the dtype `work`, on operands of any shape."""
+    """Evaluate an elementwise equation in the dtype `work`, on any shapes."""
     kind, x = programs.kind(eqn), operands[0]
     if kind == "broadcast_in_dim":
         axes = range(len(eqn.params["shape"]))
@@ -140,7 +140,8 @@ def _candidates(
     constants: tuple[float, ...] | None,
 ) -> Iterator[tuple[Record, dict[str, Any]]]:
     """Each function at its defaults, and then with the constants as its parameters."""
-    # elu is celu at their defaults, and prelu is leaky_relu unless its slope is learned.
+    # Where two agree, as elu and celu do, the usual name comes first. A fixed slope
+    # makes a leaky_relu, and a learned one a prelu.
     left_out = ("identity", "" if constants is None else "prelu")
     records = [r for r in RECORDS if r.kind == "elementwise" and r.name not in left_out]
     records.sort(key=lambda record: record.name in ("celu", "hard_tanh", "threshold"))

@@ -27,17 +27,15 @@ def evaluate(flat: Flat, plan: Plan, operands: Sequence[Any], mask: Any) -> Outc
     values = Values(zip(flat.inputs, operands, strict=True))
     results: Results = []
     for op in flat.ops:
-        if isinstance(step := plan.get(op), Nest):
-            with programs.as_traced(op.eqn):
+        with programs.as_traced(op.eqn):
+            if isinstance(step := plan.get(op), Nest):
                 inputs = [values[value] for value in op.inputs]
                 outputs, result = _NESTS[op.kind](op, step, inputs, mask)
-            values.update(zip(op.outputs, outputs, strict=True))
-            results.append(result)
-            continue
-        values.run(op)
-        if step is not None:
-            with programs.as_traced(op.eqn):
-                results.append(_measure(step, values, mask))
+                values.update(zip(op.outputs, outputs, strict=True))
+                results.append(result)
+            else:
+                values.run(op)
+                results += [_measure(step, values, mask)] if step else []
     return [values[value] for value in flat.outputs], results
 
 

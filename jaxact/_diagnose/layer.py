@@ -88,7 +88,7 @@ class LayerReport:
 
     @property
     def dead_experts(self) -> np.ndarray:
-        """If the units have several axes, the indices on the first that are all dead."""
+        """If the units have several axes, where on the first they are all dead."""
         dead = self.stats.dead_mask
         whole = dead.reshape(len(dead), -1).all(1)
         return np.flatnonzero(whole & (1 < len(dead) < dead.size))

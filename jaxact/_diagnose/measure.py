@@ -61,7 +61,7 @@ class Summary(NamedTuple):
 
 
 def _unit(size: Any) -> Any:
-    """About a unit's size, but no smaller than 1, and with a reciprocal that is not 0."""
+    """A scale of 1 or more, after which a unit's squares cannot overflow."""
     return (size * 2.0**-16).clip(1)
 
 
@@ -84,7 +84,7 @@ def check_options(function: str, unit_axis: object, dormant_threshold: Any) -> f
 def resolve_units(
     subject: str, shape: tuple[int, ...], unit_axis: UnitAxis | None
 ) -> tuple[int, ...]:
-    """The units' axes in rising order; the last one unless `unit_axis` says otherwise."""
+    """The units' axes in rising order. None stands for the last."""
     rank = max(len(shape), 1)
     axes = (
         unit_axis
@@ -205,8 +205,9 @@ def activation_stats(
     if (mask := masks.as_mask(name, example_mask)) is not None:
         if (fit := masks.fit(mask.shape, x.shape, units)) is None:
             raise ValueError(
-                f"{name}: an `example_mask` of shape {mask.shape} does not fit an input "
-                f"of shape {x.shape}. Give it the shape of the first axes of examples."
+                f"{name}: an `example_mask` of shape {mask.shape} does not fit an "
+                f"input of shape {x.shape}. Give it the shape of the first axes of "
+                "examples."
             )
         mask = fit.apply(mask)
     if not is_elementwise(activation, x):

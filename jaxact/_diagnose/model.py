@@ -156,13 +156,14 @@ def _describe(
         parts = text.lstrip("0123456789/" * (not is_argument)).removesuffix("/value")
         fits = mask is not None and array.shape[: len(mask)] == mask
         takes_mask = fits and (given if any(alone) else is_argument)
-        known.append(Operand(parts.rpartition("/")[0], given, takes_mask))
+        module = parts.rpartition("/")[0]
+        known.append(Operand("" if module.isdigit() else module, given, takes_mask))
     return tuple(known)
 
 
 @functools.lru_cache(maxsize=32)
 def _prepare(key: Any) -> tuple[Any, ...]:
-    """The plan, what it leaves out, and the measuring program. Equal keys share them."""
+    """The plan, what it leaves out, and the program that measures."""
     *_, operands, unit_axis, mask = key.value
     with settings(jax.enable_x64.value), untraced():
         flat, plan, skipped = make_plan(key.alive, operands, unit_axis, mask)

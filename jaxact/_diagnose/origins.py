@@ -134,7 +134,7 @@ class Origins(dict[Value, Origin]):
         return replace(result, compared=result.compared or meets)
 
     def _are_labels(self, value: Value, among: Sequence[Value], axes: Axes) -> bool:
-        """Whether it differs from example to example, fed no product, and meets data."""
+        """Whether it differs between examples, fed no product, and meets data."""
         arrays = self[value].arrays
         varies = value.shape[:1] > (1,) and self[value].axes[0] is not None
         if not varies or arrays <= self.fed or any(map(ax.is_units, axes[:1])):
@@ -161,17 +161,21 @@ class Origins(dict[Value, Origin]):
     def _product(self, op: Op) -> Origin:
         pair = [self[value] for value in op.inputs[:2]]
         self.fed.update(*(origin.arrays for origin in pair))
-        rule = self._dot if op.kind == "dot_general" else self._convolution
-        if op.kind == "ragged_dot_general":
-            side, axes = 1, (pair[0].axes[0], self._units(pair[1], None))
-            axes = (None,) * (len(op.outputs[0].shape) - 2) + axes
-        else:
-            side, axes = rule(op, pair)
+        rules = {"dot_general": self._dot, "ragged_dot_general": self._ragged}
+        side, axes = rules.get(op.kind, self._convolution)(op, pair)
         if side is not None:
             self.weights[op] = op.inputs[side]
-        both = merged(pair, tuple(axis or Axis() for axis in axes))
-        flags = {"derived": True, "projected": side is not None}
-        return Origin(both.axes, given=both.given, varies=both.varies, **flags)
+        return Origin(
+            tuple(axis or Axis() for axis in axes),
+            given=pair[0].given or pair[1].given,
+            derived=True,
+            projected=side is not None,
+            varies=pair[0].varies | pair[1].varies,
+        )
+
+    def _ragged(self, op: Op, pair: list[Origin]) -> tuple[int | None, Axes]:
+        examples = ax.fresh(op.outputs[0].shape[:-1])
+        return 1, (*examples, self._units(pair[1], pair[1].axes[-1]))
 
     def _read(self, axis: Axis | None, weights: Origin, n: int) -> None:
         if axis is not None and axis.read_as is None:

@@ -16,7 +16,7 @@ YOURS = "yours"
 
 
 @functools.cache
-def _package(path: str) -> str:
+def package(path: str) -> str:
     """The installed package that a file is in; YOURS if none, and "" for Python's."""
     _, installed, rest = path.rpartition(f"-packages{os.sep}")
     if installed:
@@ -38,7 +38,7 @@ def _frames(nested: Sequence[Equation]) -> Iterator[tuple[str, int]]:
 def place(nested: Sequence[Equation]) -> str:
     """The innermost line of the user's code. Each equation encloses the next."""
     for path, line in _frames(nested):
-        if _package(path) not in ("", *_FRAMEWORKS):
+        if package(path) not in ("", *_FRAMEWORKS):
             return f"{path}:{line}"
     return ""
 
@@ -48,20 +48,21 @@ def at(nested: Sequence[Equation]) -> str:
 
 
 def scope(nested: Sequence[Equation]) -> str:
-    return "/".join(name for eqn in nested for name in programs.scopes(eqn))
+    names = (name for eqn in nested for name in programs.scopes(eqn))
+    # Equinox names a scope for each class, which tells no two modules apart.
+    return "/".join(name for name in names if not name.startswith("eqx."))
 
 
 def author(nested: Sequence[Equation]) -> str:
     """The package whose formula holds the last equation, or YOURS."""
-    if bodies := programs.bodies(nested[-1]):
-        return (
-            author([*nested, *programs.opened(bodies[0]).eqns[-1:]])
-            if programs.opened(bodies[0]).eqns
-            else "jax"
-        )
-    for path, _ in _frames(nested):
+    inside = (
+        [*programs.equations(*bodies)]
+        if (bodies := programs.bodies(nested[-1]))
+        else []
+    )
+    for path, _ in _frames([*nested, *inside[-1:]]):
         if _JAX_NN in path:
             break
-        if _package(path) not in ("", "jax", "jaxlib"):
-            return _package(path)
+        if package(path) not in ("", "jax", "jaxlib"):
+            return package(path)
     return "jax"

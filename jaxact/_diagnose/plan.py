@@ -1,4 +1,4 @@
-"""Decide which of a program's non-linear functions are layers, and what their units are."""
+"""List a program's layers, each with its units and the loops around it."""
 
 import dataclasses
 import math
@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxact._core.configured import Configured
 from jaxact._diagnose import masks, places
 from jaxact._diagnose import operations as ops
 from jaxact._diagnose.axes import Axes, Axis, Counts, is_units
 from jaxact._diagnose.fates import Fate, find_fates
-from jaxact._diagnose.formula import Formula
+from jaxact._diagnose.functions import FORMULA, GATED, Found, excuse, functions, gate_of
 from jaxact._diagnose.masks import Shape
 from jaxact._diagnose.measure import UnitAxis, resolve_units
 from jaxact._diagnose.origins import Origin, Origins
@@ -22,21 +21,8 @@ from jaxact._jaxpr import programs
 from jaxact._jaxpr.flat import Flat, Op, Path, Value, flatten, follow
 from jaxact._jaxpr.programs import Jaxpr
 
-FORMULA = "formula"  # The name of an activation that is not in the catalogue.
-_GATED = {"silu": "swiglu", "gelu": "geglu", "relu": "reglu", "sigmoid": "glu"}
 _OPAQUE = ("call_exported", "pure_callback", "io_callback")
 _REPAIRS = {"while": "Use lax.scan, or lax.fori_loop with constant bounds."}
-
-
-class Found(NamedTuple):
-    """A non-linear function. A jaxact activation has a marker, and so no formula."""
-
-    name: str
-    x: Value
-    last: Op
-    path: Path  # of the operation that tells its place and its author
-    formula: Formula | None = None
-    match: Configured | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,8 +90,8 @@ class Planner:
     def plan(self, flat: Flat, mask: Shape | None) -> Plan:
         regions = Regions(flat, self.origins)
         steps: Plan = {}
-        for found in _functions(flat, regions):
-            if reason := self._excuse(found, regions):
+        for found in functions(flat, regions):
+            if reason := excuse(found, regions, self.fates):
                 self.skipped.append((reason, found.path))
             else:
                 last, site = self._site(found, regions, mask)
@@ -128,42 +114,6 @@ class Planner:
     def _at(self, path: Path) -> str:
         return places.at([*follow(self.jaxpr, path)])
 
-    def _excuse(self, found: Found, regions: Regions) -> str | None:
-        """What a function is a part of, if it is no layer."""
-        x, fate = self.origins[found.x], self.fates[found.last.outputs[0]]
-        unnamed = found.formula is not None and found.match is None
-        waves = {op.kind for op in regions.users[found.x] if op} & {"sin", "cos"}
-        if (
-            waves
-            and unnamed
-            and (len(waves) == 2 or (not x.derived and found.x in regions.makers))
-        ):
-            return "position encoding"
-        if found.name == "exponential" and Fate.SUMMED | Fate.SCALES in fate:
-            return "softmax"
-        if Fate.FEEDS in fate:
-            return None
-        if x.pooled and (unnamed or Fate.SCALES in fate):
-            return "norm or other statistic"
-        if Fate.WHOLE in fate:
-            return None
-        if Fate.SCALES in fate and not x.is_data:
-            return "function of the weights"
-        if Fate.SCALES in fate and unnamed:
-            return "norm or other statistic"
-        units = [
-            n for n, axis in zip(found.x.shape, x.axes, strict=True) if is_units(axis)
-        ]
-        is_margin = (
-            found.name in ("relu", "squared_relu")
-            and x.derived
-            and (x.pooled or not x.projected or units == [1])
-            and math.prod(units) == 1
-        )
-        if Fate.RETURNED in fate and (unnamed or x.compared or is_margin):
-            return "loss"
-        return None
-
     def _site(
         self, found: Found, regions: Regions, mask: Shape | None
     ) -> tuple[Op, Site]:
@@ -180,10 +130,10 @@ class Planner:
         units = resolve_units(subject, shape, tuple(named) or self.unit_axis)
         axes = [axis or Axis() for axis in origin.axes or (None,)]
         others = [n for n in range(len(shape)) if n not in units]
-        gate = self._gate(found, regions)
+        gate = gate_of(found, regions)
         return gate or found.last, Site(
             found,
-            _GATED.get(found.name, found.name) if gate else found.name,
+            GATED.get(found.name, found.name) if gate else found.name,
             (gate or found.last).outputs[0],
             shape,
             units,
@@ -206,29 +156,11 @@ class Planner:
         read = {n: axis.read_as for n, axis in present.items() if axis.read_as}
         if made or read or not is_mapped:
             return made or read
-        # vmap has an order of its own, so the last axis is taken from the model's result.
+        # vmap has an order of its own, so the model's result tells the last axis.
         for result in (self.origins[value].axes for value in self.flat.outputs):
             if axes and len(result) == len(axes) and set(result) == set(axes):
                 return {n: a for n, a in present.items() if a is result[-1]}
         return {}
-
-    def _gate(self, found: Found, regions: Regions) -> Op | None:
-        """The multiplication by a second projection, as in silu(x @ v) * (x @ w)."""
-        y = found.last.outputs[0]
-        (user, *others) = regions.users[y] or [None]
-        if others or not user or user.kind != "mul":
-            return None
-        (up, *_) = [v for v in self.origins.mains(user) if v is not y] or [found.x]
-        fits = (
-            up is not found.x
-            and len(self.origins.mains(user)) == 2
-            and up.shape == y.shape
-        )
-        return (
-            user
-            if fits and self.origins[up].projected and self.origins[found.x].projected
-            else None
-        )
 
     def _nest(self, op: Op, mask: Shape | None) -> Nest | None:
         if op.kind == "scan":
@@ -296,15 +228,6 @@ class Planner:
 
 def _as_units(axis: Axis) -> Axis:
     return axis if is_units(axis) else axis.read_as or axis
-
-
-def _functions(flat: Flat, regions: Regions) -> Iterator[Found]:
-    for formula, match, core in regions.found:
-        name = match.__name__ if match else FORMULA
-        yield Found(name, formula.x, formula.ops[-1], core.ops[-1].path, formula, match)
-    for op in flat.ops:
-        if op.kind == ops.MARKER:
-            yield Found(op.eqn.params["name"], op.inputs[1], op, op.path)
 
 
 def sites(plans: Sequence[Plan]) -> Iterator[Site]:

@@ -70,11 +70,7 @@ class Regions:
             return
         layouts = {(v.shape, self.origins[v].axes) for v in mains}
         parent = self._common(mains) if len(layouts) == 1 else None
-        if parent and (
-            parent.shape == y.shape
-            or op.kind == "transpose"
-            or mains[0].shape == y.shape
-        ):
+        if parent and (op.kind == "transpose" or mains[0].shape == y.shape):
             self.parents[y], self.depths[y] = parent, self.depths[parent] + 1
         elif op.kind == "select_n":
             # A mask from elsewhere is linear; one from a branch's own values is not.
@@ -137,14 +133,13 @@ class Regions:
 
     def _longest(self, chain: list[Block]) -> tuple[int, list[Region]]:
         """How many blocks at the start the catalogue explains, and with what."""
-        first = chain[0]
         for length in range(min(len(chain), _LONGEST_RUN), 0, -1):
-            run = chain[:length]
-            if not any(map(self._is_barrier, run)) and any(map(self._bends, run)):
-                if (region := self._region(run)).match not in (None, IDENTITY):
+            if self._may_match(run := chain[:length]):
+                region = self._region(run)
+                if region.match not in (None, IDENTITY):
                     return length, [region]
         # A sum of activations, such as relu(x) + x, is each of them.
-        *parts, last = first.ops
+        *parts, last = chain[0].ops
         if self.origins.is_linear(last) and all(
             op.kind != "stop_gradient" for op in parts
         ):
@@ -152,6 +147,11 @@ class Regions:
             if all(region.match for region in regions):
                 return 1, regions
         return 1, []
+
+    def _may_match(self, run: list[Block]) -> bool:
+        ends = run[0].ops[-1].kind, run[-1].ops[-1].kind
+        is_closed = "transpose" not in ends and not any(map(self._is_barrier, run))
+        return is_closed and any(map(self._bends, run))
 
     def _whole(self, run: list[Block]) -> Iterator[Region]:
         if bent := [n for n, block in enumerate(run) if self._bends(block)]:

@@ -127,12 +127,8 @@ def _describe(jaxpr: Jaxpr, site: Site) -> dict[str, Any]:
     nested = [*follow(jaxpr, found.path)]
     if found.formula is None:
         owner = "jaxact" if found.last.eqn.params["built_in"] else places.YOURS
-    elif (
-        found.match and len(found.formula.ops) == 1 and not programs.bodies(nested[-1])
-    ):
-        owner = "jax"
     else:
-        owner = places.author(nested)
+        owner = "jax" if found.is_plain else places.author(nested)
     newest = max(site.unit_axes, key=lambda axis: axis.age)
     return {
         "activation": site.name,

@@ -1,7 +1,6 @@
 """Undo what tracing does to a model that keeps its state in plain Python objects."""
 
 import contextlib
-import inspect
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxact._core.definition import definition_of
+from jaxact._diagnose import places
 
 _LONGEST = 10_000  # A longer list or dict is a data set or a vocabulary, and no state.
 _CLOSED = type, types.ModuleType, str, int, float, np.ndarray, jax.Array, types.NoneType
@@ -37,7 +37,7 @@ def kept(*roots: Any) -> Iterator[None]:
                 # The base class's methods, since a framework's lists track each change.
                 base: Any = next(t for t in (dict, list, set) if isinstance(now, t))
                 base.clear(now)
-                (base.extend if base is list else base.update)(now, then)
+                getattr(base, "update", list.extend)(now, then)
 
 
 def _same(now: Any, then: Any) -> bool:
@@ -57,13 +57,23 @@ def _reachable(roots: Any, seen: set[int]) -> Iterator[Any]:
 def _contents(item: Any) -> list[Any]:
     if isinstance(item, dict | list | set | tuple):
         return list(item.values() if isinstance(item, dict) else item)
-    if isinstance(item, _CLOSED) or definition_of(item):
+    if isinstance(item, _CLOSED):
         return []
     if isinstance(item, types.MethodType):
         return [item.__self__, item.__func__]
-    attributes = [vars(item)] if hasattr(item, "__dict__") else []
     if isinstance(item, types.FunctionType):
+        return [] if definition_of(item) else _closed_over(item)
+    with contextlib.suppress(AttributeError):  # getattr could run an object's own code.
+        return [object.__getattribute__(item, "__dict__")]
+    return []
+
+
+def _closed_over(fn: types.FunctionType) -> list[Any]:
+    """Its defaults and free variables, and the globals that the user's code names."""
+    found = [*(fn.__defaults__ or ())]
+    for cell in fn.__closure__ or ():
         with contextlib.suppress(ValueError):  # A cell may be empty.
-            named = inspect.getclosurevars(item)
-            attributes += [*named.nonlocals.values(), *named.globals.values()]
-    return attributes
+            found.append(cell.cell_contents)
+    if places.package(fn.__code__.co_filename) == places.YOURS:
+        found += map(fn.__globals__.get, fn.__code__.co_names)
+    return found

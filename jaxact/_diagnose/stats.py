@@ -129,7 +129,7 @@ class ActivationStats:
 
     @property
     def usual_size(self) -> Any:
-        """(mean √|y|)² over the finite outputs other than 0, which few outliers move."""
+        """(mean √|y|)² over the finite outputs but 0, which few outliers move."""
         count = self._total(ALL) - self._total(BROKEN) - self._total(ZERO)
         return ratio(self._total(ROOTS), count) ** 2
 

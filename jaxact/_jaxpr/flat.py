@@ -44,14 +44,16 @@ class Values(dict[Value, Any]):
         return value.fixed
 
     def run(self, op: Op, rule: programs.Rule = programs.bind) -> None:
-        with programs.as_traced(op.eqn):
-            outputs = rule(op.eqn, [self[value] for value in op.inputs])
+        outputs = rule(op.eqn, [self[value] for value in op.inputs])
         self.update(zip(op.outputs, outputs, strict=True))
 
 
 def flatten(jaxpr: Jaxpr, is_whole: Callable[[Equation], bool]) -> Flat:
-    """Replace each call by its body, unless `is_whole`. The inputs begin with the
-    jaxpr's constants. Loops and branches stay, and have flat bodies."""
+    """Replace each call by its body, unless `is_whole`.
+
+    The inputs begin with the jaxpr's constants. Loops and branches stay, and have flat
+    bodies.
+    """
 
     def walk(jaxpr: Jaxpr, inputs: list[Value], ops: list[Op], at: Path) -> list[Value]:
         jaxpr = programs.opened(jaxpr)

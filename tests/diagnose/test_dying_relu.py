@@ -26,6 +26,6 @@ def test_units_die_and_each_cure_fits_its_cause(tmp_path, capsys, standard_promo
     for useless in "none", "lower rate":
         assert min(runs[useless].dead) >= 0.5
         assert runs[useless].accuracy < 0.15
-    for cure in "bias 0.01", *VARIANTS:
+    for cure in "bias 0.01", "recycling", *VARIANTS:
         assert runs[cure].dead[-1] < 0.07
         assert runs[cure].accuracy > 0.9

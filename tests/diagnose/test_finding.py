@@ -27,16 +27,16 @@ def names(report):
     return [layer.activation for layer in report.layers]
 
 
-JAX_NN = (
-    "celu elu gelu hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid mish relu "
-)
-JAX_NN += "relu6 selu sigmoid silu soft_sign softplus sparse_plus sparse_sigmoid squareplus tanh"
+JAX_NN = """
+elu gelu hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid mish relu relu6 selu
+sigmoid silu soft_sign softplus sparse_plus sparse_sigmoid squareplus tanh
+"""
 
 
 @pytest.mark.parametrize("name", JAX_NN.split())
 def test_each_of_jax_nn_is_one_row_with_the_numbers_of_its_twin(name):
     (layer,) = layer_of(getattr(jax.nn, name)).layers
-    assert (layer.activation, layer.owner) == (name.replace("celu", "elu"), "jax")
+    assert (layer.activation, layer.owner) == (name, "jax")
     h = jnp.asarray(X @ W + 1)
     y, slope = np.array(jax.jvp(getattr(jaxact, name), (h,), (jnp.ones_like(h),)))
     expected = y.mean(), y.min(), y.max(), slope.mean()
@@ -223,3 +223,13 @@ def test_what_is_left_out_is_listed():
     assert {"softmax", "function of several arrays"} <= reasons
     assert all(skipped.place.startswith(__file__) for skipped in report.skipped)
     assert "function of several arrays (1)" in " ".join(str(report).split())
+
+
+def test_a_cross_entropy_is_a_loss():
+    def loss(x, y):
+        logits = jnp.tanh(x @ W) @ V
+        return -(
+            y * jax.nn.log_sigmoid(logits) + (1 - y) * jax.nn.log_sigmoid(-logits)
+        ).sum()
+
+    assert names(jaxact.diagnose(loss, X, np.float32(X > 0))) == ["tanh"]

@@ -110,3 +110,10 @@ def test_the_statistics_as_a_dict():
     assert measure(X)["h/var"] == pytest.approx(np.maximum(X, 0).var())
     assert {type(value) for value in measure(X).values()} == {float}
     assert jax.jit(measure)(X) == pytest.approx(measure(X))
+
+
+@pytest.mark.parametrize(("lost", "expected"), [(24, False), (25, True)])
+def test_float32_must_lose_a_quarter_of_the_slopes(lost, expected):
+    x = np.ones((100, 2), np.float32)
+    x[:lost] = 12
+    assert ("precision" in kinds(jaxact.diagnose(jnp.tanh, x))) == expected

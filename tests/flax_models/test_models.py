@@ -119,3 +119,33 @@ def test_diagnose_on_linen_names_the_module():
 def test_the_softplus_of_xielus_raw_values_is_no_layer():
     layers = jaxact.diagnose(jaxact.nnx.XIELU(), X).layers
     assert [layer.activation for layer in layers] == ["xielu"]
+
+
+def test_two_nnx_modules_of_one_class_have_their_own_paths():
+    class Head(nnx.Module):
+        def __init__(self):
+            self.hidden = nnx.Linear(4, 4, kernel_init=seeded, rngs=nnx.Rngs(0))
+            self.norm = nnx.LayerNorm(4, rngs=nnx.Rngs(0))
+
+        def __call__(self, x):
+            return self.norm(nnx.relu(self.hidden(x)))
+
+    class Agent(nnx.Module):
+        def __init__(self):
+            self.actor, self.critic = Head(), Head()
+
+        def __call__(self, x):
+            return self.actor(x), self.critic(x)
+
+    agent = Agent()
+    for call in (agent, X), (agent.__call__, X), (lambda m, x: m(x), agent, X):
+        layers = jaxact.diagnose(*call).layers
+        assert [layer.scope for layer in layers] == ["actor/hidden", "critic/hidden"]
+        assert_relu(layers[1], X @ normal(4, 4))
+
+
+def test_the_gates_of_a_recurrent_cell_are_one_row_each():
+    model = nnx.RNN(nnx.GRUCell(4, 3, rngs=nnx.Rngs(0)))
+    layers = jaxact.diagnose(model, normal(2, 20, 4)).layers
+    rows = [(layer.activation, layer.examples) for layer in layers]
+    assert rows == [("sigmoid", 40), ("sigmoid", 40), ("tanh", 40)]
