@@ -12,8 +12,9 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 
-from jaxact._jaxpr import flat, primitives, programs, state
+from jaxact._jaxpr import primitives, programs, state
 from jaxact._jaxpr.fingerprint import fingerprint
+from jaxact._jaxpr.flat import Values, flatten, follow
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -184,10 +185,10 @@ def test_an_equation_tells_the_transformations_around_it():
 
 def test_a_flat_program_has_no_calls_and_remembers_its_paths():
     jaxpr = programs.trace(jax.jit(lambda x: jax.checkpoint(jnp.sin)(x) * X), X)
-    program = flat.flatten(jaxpr, lambda eqn: False)
+    program = flatten(jaxpr, lambda eqn: False)
     assert [op.kind for op in program.ops] == ["sin", "mul"]
-    values = flat.Values(zip(program.inputs, [*jaxpr.consts, X], strict=True))
+    values = Values(zip(program.inputs, [*jaxpr.consts, X], strict=True))
     for op in program.ops:
-        assert [*flat.follow(jaxpr, op.path)][-1] is op.eqn
+        assert [*follow(jaxpr, op.path)][-1] is op.eqn
         values.run(op)
     np.testing.assert_allclose(values[program.outputs[0]], np.sin(X) * X, rtol=1e-6)

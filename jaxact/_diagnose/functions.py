@@ -55,6 +55,8 @@ def excuse(found: Found, regions: Regions, fates: Fates) -> str | None:
     """What a function is a part of, if it is no layer. In doubt, it is one."""
     x, fate = regions.origins[found.x], fates[found.y]
     unnamed = found.formula is not None and found.match is None
+    if unnamed and not fate:
+        return "unused formula"
     if unnamed and _encodes_position(found.x, regions):
         return "position encoding"
     if found.name == "exponential" and Fate.SUMMED | Fate.SCALES in fate:

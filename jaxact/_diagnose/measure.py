@@ -82,15 +82,11 @@ def check_options(function: str, unit_axis: object, dormant_threshold: Any) -> f
 
 
 def resolve_units(
-    subject: str, shape: tuple[int, ...], unit_axis: UnitAxis | None
+    subject: str, shape: tuple[int, ...], unit_axis: UnitAxis
 ) -> tuple[int, ...]:
-    """The units' axes in rising order. None stands for the last."""
+    """The units' axes in rising order."""
     rank = max(len(shape), 1)
-    axes = (
-        unit_axis
-        if isinstance(unit_axis, tuple)
-        else (-1 if unit_axis is None else unit_axis,)
-    )
+    axes = unit_axis if isinstance(unit_axis, tuple) else (unit_axis,)
     units = sorted({axis % rank for axis in axes if -rank <= axis < rank})
     if len(units) < len(axes):
         raise ValueError(

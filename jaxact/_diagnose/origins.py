@@ -280,9 +280,13 @@ def _weights_side(pair: list[Origin], summed: Sequence[Sequence[int]]) -> int | 
 def _sharded(origin: Origin, spec: Sequence[Hashable]) -> Origin:
     names = [*map(programs.mesh_axes, spec)]
     axes = tuple(
-        replace(axis or Axis(), along=(*along, *(axis or Axis()).along))
+        replace(axis or Axis(), along=(*along, *_besides(along, axis)))
         if along
         else axis
         for axis, along in itertools.zip_longest(origin.axes, names)
     )
     return replace(origin, axes=axes, varies=origin.varies.union(*names))
+
+
+def _besides(names: Sequence[Hashable], axis: Axis | None) -> list[Hashable]:
+    return [along for along in (axis.along if axis else ()) if along not in names]

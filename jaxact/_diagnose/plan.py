@@ -9,7 +9,7 @@ import jax
 
 from jaxact._diagnose import masks, places
 from jaxact._diagnose import operations as ops
-from jaxact._diagnose.axes import Axes, Axis, Counts, is_units
+from jaxact._diagnose.axes import Axes, Axis, Counts, is_units, prevailing
 from jaxact._diagnose.fates import Fate, find_fates
 from jaxact._diagnose.functions import FORMULA, GATED, Found, excuse, functions, gate_of
 from jaxact._diagnose.masks import Shape
@@ -78,12 +78,8 @@ class Planner:
     def __init__(
         self, jaxpr: Jaxpr, flat: Flat, origins: Origins, unit_axis: UnitAxis | None
     ) -> None:
-        self.jaxpr, self.flat, self.origins, self.unit_axis = (
-            jaxpr,
-            flat,
-            origins,
-            unit_axis,
-        )
+        self.jaxpr, self.flat, self.origins = jaxpr, flat, origins
+        self.unit_axis = unit_axis
         self.fates = find_fates(flat, origins)
         self.skipped: list[tuple[str, Path]] = []
 
@@ -94,8 +90,8 @@ class Planner:
             if reason := excuse(found, regions, self.fates):
                 self.skipped.append((reason, found.path))
             else:
-                last, site = self._site(found, regions, mask)
-                steps[last] = site
+                gate = gate_of(found, regions)
+                steps[gate or found.last] = self._site(found, gate, mask)
         for op in regions.combining:
             if ops.is_float(y := op.outputs[0]) and Fate.WHOLE in self.fates[y]:
                 self.skipped.append(("function of several arrays", op.path))
@@ -114,53 +110,46 @@ class Planner:
     def _at(self, path: Path) -> str:
         return places.at([*follow(self.jaxpr, path)])
 
-    def _site(
-        self, found: Found, regions: Regions, mask: Shape | None
-    ) -> tuple[Op, Site]:
+    def _site(self, found: Found, gate: Op | None, mask: Shape | None) -> Site:
         nested = [*follow(self.jaxpr, found.path)]
         if any(map(programs.is_differentiated, nested)):
             refuse_derivative(found.name)
-        source = found.x if found.formula else found.last.outputs[0]
+        source = found.x if found.formula else found.y
         shape, origin = source.shape, self.origins[source]
-        if self.unit_axis is None:
-            named = self._units(origin.axes, any(map(programs.is_mapped, nested)))
-        else:
-            named = {}
-        subject = found.name + places.at(nested)
-        units = resolve_units(subject, shape, tuple(named) or self.unit_axis)
+        unit_axis = self.unit_axis
+        if unit_axis is None:
+            is_mapped = any(map(programs.is_mapped, nested))
+            unit_axis = self._units(origin.axes, is_mapped) or -1
+        units = resolve_units(found.name + places.at(nested), shape, unit_axis)
         axes = [axis or Axis() for axis in origin.axes or (None,)]
-        others = [n for n in range(len(shape)) if n not in units]
-        gate = gate_of(found, regions)
-        return gate or found.last, Site(
-            found,
-            GATED.get(found.name, found.name) if gate else found.name,
-            (gate or found.last).outputs[0],
-            shape,
-            units,
-            tuple(named.get(n) or _as_units(axes[n]) for n in units),
-            math.prod(shape[n] for n in others if axes[n].counts is Counts.PIXELS),
-            origin.varies,
-            None
-            if mask is None
-            else masks.fit(mask, shape, units, [a.mask_axis for a in axes]),
-            {
-                v: tuple(n for n, axis in enumerate(self.origins[v].axes) if not axis)
-                for v in (found.formula.parameters if found.formula else ())
-            },
+        pixels = [n for n, axis in enumerate(axes) if axis.counts is Counts.PIXELS]
+        parameters = found.formula.parameters if found.formula else []
+        return Site(
+            found=found,
+            name=GATED.get(found.name, found.name) if gate else found.name,
+            y=gate.outputs[0] if gate else found.y,
+            shape=shape,
+            units=units,
+            unit_axes=tuple(_as_units(axes[n]) for n in units),
+            pixels=math.prod(shape[n] for n in pixels if n not in units),
+            varies=origin.varies,
+            fit=masks.fit(mask, shape, units, [a.mask_axis for a in axes])
+            if mask
+            else None,
+            repeats={v: _broadcast(self.origins[v].axes) for v in parameters},
         )
 
-    def _units(self, axes: Axes, is_mapped: bool) -> dict[int, Axis]:
-        """The axes that weights made, or else that weights read."""
-        present = {n: axis for n, axis in enumerate(axes) if axis}
-        made = {n: axis for n, axis in present.items() if is_units(axis)}
-        read = {n: axis.read_as for n, axis in present.items() if axis.read_as}
-        if made or read or not is_mapped:
+    def _units(self, axes: Axes, is_mapped: bool) -> tuple[int, ...]:
+        """The axes that weights made, or else that weights read. There may be none."""
+        made = tuple(n for n, axis in enumerate(axes) if is_units(axis))
+        read = tuple(n for n, axis in enumerate(axes) if axis and axis.read_as)
+        if made or read or not (is_mapped and axes):
             return made or read
         # vmap has an order of its own, so the model's result tells the last axis.
         for result in (self.origins[value].axes for value in self.flat.outputs):
-            if axes and len(result) == len(axes) and set(result) == set(axes):
-                return {n: a for n, a in present.items() if a is result[-1]}
-        return {}
+            if len(result) == len(axes) and set(result) == set(axes):
+                return (axes.index(result[-1]),)
+        return ()
 
     def _nest(self, op: Op, mask: Shape | None) -> Nest | None:
         if op.kind == "scan":
@@ -187,43 +176,38 @@ class Planner:
         scan = programs.read_scan(op.eqn)
         scanned = [self.origins[v] for v in op.inputs[scan.fixed + scan.carried :]]
         # A scan that runs along weights is over layers, however long it is.
-        layered = any(
-            op in self.origins[w].varies for w in self.origins.weights.values()
-        )
-        steps = [origin.axes[0] for origin in scanned if not layered]
-        cut = next((a.mask_axis for a in steps if a and a.mask_axis is not None), None)
-        if mask is None or cut is None or mask[cut] != scan.length:
-            cut = None
-        else:
+        weights = (self.origins[value] for value in self.origins.weights.values())
+        steps = None
+        if not any(op in origin.varies for origin in weights):
+            steps = prevailing([origin.axes[0] for origin in scanned])
+        if (cut := _mask_axis(steps, scan.length, mask)) is not None and mask:
             mask = (*mask[:cut], 1, *mask[cut + 1 :])
-        plan = self.plan(op.bodies[0], mask)
-        return (
-            Nest([plan], cut, any(origin.is_data for origin in scanned))
-            if plan
-            else None
-        )
+        if not (plan := self.plan(op.bodies[0], mask)):
+            return None
+        return Nest([plan], cut, any(origin.is_data for origin in scanned))
 
     def _shard(self, op: Op, mask: Shape) -> tuple[Any, Shape]:
         """The mask is sharded as the data that it describes."""
         spec, local = [None] * len(mask), [*mask]
-        given = zip(
-            op.inputs,
-            op.bodies[0].inputs,
-            programs.read_shard_map(op.eqn).in_specs,
-            strict=True,
-        )
-        for whole, part, names in given:
-            for n, (axis, name) in enumerate(
-                zip(self.origins[whole].axes, names, strict=False)
-            ):
-                if (
-                    name
-                    and axis
-                    and (k := axis.mask_axis) is not None
-                    and mask[k] == whole.shape[n]
-                ):
+        specs = programs.read_shard_map(op.eqn).in_specs
+        for whole, part, names in zip(
+            op.inputs, op.bodies[0].inputs, specs, strict=True
+        ):
+            for n, name in enumerate(names):
+                k = _mask_axis(self.origins[whole].axes[n], whole.shape[n], mask)
+                if name and k is not None:
                     spec[k], local[k] = name, part.shape[n]
         return jax.P(*spec), tuple(local)
+
+
+def _mask_axis(axis: Axis | None, size: int, mask: Shape | None) -> int | None:
+    """The mask's axis that runs along this one, unless a slice has shortened it."""
+    k = axis.mask_axis if axis else None
+    return k if mask and k is not None and mask[k] == size else None
+
+
+def _broadcast(axes: Axes) -> tuple[int, ...]:
+    return tuple(n for n, axis in enumerate(axes) if axis is None)
 
 
 def _as_units(axis: Axis) -> Axis:

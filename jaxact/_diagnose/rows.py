@@ -1,6 +1,7 @@
 """Turn the measured results into one row for each layer."""
 
 import itertools
+import math
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -38,21 +39,12 @@ def rows(
     layers = []
     for site, position, stacks, summary in _in_order(plan, results, (), ()):
         wide = Summary(*(np.asarray(v, np.float64) for v in summary))
-        known = _describe(jaxpr, site) | {
-            "masked": site.fit is not None if has_mask else None
-        }
+        known = _describe(jaxpr, site)
+        known["masked"] = site.fit is not None if has_mask else None
         for iteration, here, part in _split(site, position, stacks, wide):
             if part.counts.any():
-                layers.append(
-                    _row(
-                        site,
-                        part,
-                        threshold,
-                        iteration=iteration,
-                        _position=here,
-                        **known,
-                    )
-                )
+                known |= {"iteration": iteration, "_position": here}
+                layers.append(_row(site, part, threshold, **known))
     return sorted(layers, key=lambda layer: layer._position)
 
 
@@ -74,50 +66,46 @@ def _in_order(
             yield from _in_order(body, result[i], (*here, i), inside)
 
 
+def _has_own_units(site: Site, scan: Stack) -> bool:
+    """Whether each step of a scan is a layer. Steps in time share their weights."""
+    if any(map(is_units, site.unit_axes)):
+        return any(scan.name in axis.along for axis in site.unit_axes)
+    return not scan.takes_data
+
+
 def _split(
     site: Site, position: tuple[int, ...], stacks: tuple[Stack, ...], summary: Summary
 ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...], Summary]]:
     """Each row's iteration, position and summaries, which have one axis of batches.
 
-    Along a scan or a mesh axis where the weights differ, so do the units: a scan then
-    has a row for each step, and the devices' units stand side by side.
+    A scan over layers has a row for each step, and units that a mesh axis divides are
+    put side by side. Every other step or device is one more batch.
     """
-    names = [stack.name for stack in stacks]
-    along = [
-        [n for n in axis.along if n in names and n in site.varies]
-        for axis in site.unit_axes
-    ]
-    weighted = any(map(is_units, site.unit_axes))
-    layered = [
-        stack
-        for stack in stacks
-        if stack.slot is not None
-        and (
-            any(stack.name in a.along for a in site.unit_axes)
-            if weighted
-            else not stack.takes_data
-        )
-    ]
-    scans = [stack.name for stack in stacks if stack.slot is not None]
-    shards = [[n for n in dict.fromkeys(each) if n not in scans] for each in along]
-    apart = [stack.name for stack in layered]
-    batches = [n for n in names if n not in (*apart, *itertools.chain(*shards))]
+    number = {stack.name: n for n, stack in enumerate(stacks)}
+    scans = [stack for stack in stacks if stack.slot is not None]
+    mesh = [stack.name for stack in stacks if stack.slot is None]
+    # A device that only repeats another's work adds nothing.
+    idle = [name for name in mesh if name not in site.varies]
+    kept = tuple(slice(1 if stack.name in idle else None) for stack in stacks)
+    layered = [scan for scan in scans if _has_own_units(site, scan)]
+    steps = [[number[scan.name]] for scan in layered]
+    shards = [[number[n] for n in axis.along if n in mesh] for axis in site.unit_axes]
+    batches = sorted({*number.values()} - {*itertools.chain(*steps, *shards)})
 
     def arrange(v: np.ndarray) -> np.ndarray:
-        # A device that only repeats another's work adds no examples.
-        v = v[tuple(slice(None if n in (*site.varies, *scans) else 1) for n in names)]
-        first = v.ndim - len(shards)
-        groups = [[names.index(n)] for n in apart] + [[*map(names.index, batches)]]
-        groups += [[n] for n in range(len(names), first)]
-        groups += [[*map(names.index, each), n] for n, each in enumerate(shards, first)]
-        sizes = [int(np.prod([v.shape[n] for n in group])) for group in groups]
+        """Each group of axes becomes one."""
+        v, first_unit = v[kept], v.ndim - len(shards)
+        kinds = [[n] for n in range(len(stacks), first_unit)]
+        units = [[*devices, n] for n, devices in enumerate(shards, first_unit)]
+        groups = [*steps, batches, *kinds, *units]
+        sizes = [math.prod(v.shape[n] for n in group) for group in groups]
         return v.transpose([*itertools.chain(*groups)]).reshape(sizes)
 
     arranged = Summary(*map(arrange, summary))
     for iteration in np.ndindex(arranged.low.shape[: len(layered)]):
         here = [*position]
-        for stack, i in zip(layered, iteration, strict=True):
-            here[stack.slot or 0] = -i if stack.reverse else i
+        for scan, i in zip(layered, iteration, strict=True):
+            here[scan.slot or 0] = -i if scan.reverse else i
         yield iteration, tuple(here), Summary(*(v[iteration] for v in arranged))
 
 

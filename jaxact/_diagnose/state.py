@@ -37,7 +37,7 @@ def kept(*roots: Any) -> Iterator[None]:
                 # The base class's methods, since a framework's lists track each change.
                 base: Any = next(t for t in (dict, list, set) if isinstance(now, t))
                 base.clear(now)
-                getattr(base, "update", list.extend)(now, then)
+                getattr(base, "extend" if base is list else "update")(now, then)
 
 
 def _same(now: Any, then: Any) -> bool:

@@ -24,7 +24,7 @@ def derivatives(record, x, **params):
     """The value and three derivatives at `x`, which is not where two pieces meet."""
     size = np.frexp(x)[1]
     # Enough bits to survive the formula's cancellation, and then the differences'.
-    tail = 20 * min(abs(x), 10.5) ** 2 if abs(x) < 1500 else 0
+    tail = 20 * min(abs(x), 10.5) ** 2 if abs(x) < 12_000 else 0
     with mp.workprec(400 + int(tail) + 4 * abs(int(size))):
         settings = record.settings(**params)
         settings = {n: v if type(v) is bool else mp.mpf(v) for n, v in settings.items()}
