@@ -106,6 +106,7 @@ class Origins(dict[Value, Origin]):
     def _plain(self, op: Op, value: Value) -> Origin:
         if value.dtype is not None and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
             return Origin(ax.fresh(value.shape))
+        # A marker has the axes of its input, and else those of its output.
         inputs = op.inputs[1::-1] if op.kind == ops.MARKER else op.inputs
         origins = [self[v] for v in inputs]
         mains = [self[v] for v in dict.fromkeys(self.mains(op))]
@@ -119,7 +120,7 @@ class Origins(dict[Value, Origin]):
         result = replace(
             merged(origins, axes),
             projected=linear and len(mains) == 1 and mains[0].projected,
-            pooled=op.kind in ops.REDUCTIONS or all(m.pooled for m in mains or [_NONE]),
+            pooled=op.kind in ops.REDUCTIONS or {m.pooled for m in mains} == {True},
         )
         if op.kind == "gather" and not origins[0].derived and origins[1].arrays:
             return self._lookup(op, result)
@@ -245,7 +246,6 @@ class Origins(dict[Value, Origin]):
         return [replace(o, varies=o.varies - set(sharding.names)) for o in outputs]
 
 
-_NONE = Origin(())
 _NESTS = {"scan": Origins._scan, "cond": Origins._cond, "shard_map": Origins._shard_map}
 
 
@@ -278,15 +278,10 @@ def _weights_side(pair: list[Origin], summed: Sequence[Sequence[int]]) -> int | 
 
 
 def _sharded(origin: Origin, spec: Sequence[Hashable]) -> Origin:
-    names = [*map(programs.mesh_axes, spec)]
-    axes = tuple(
-        replace(axis or Axis(), along=(*along, *_besides(along, axis)))
-        if along
-        else axis
-        for axis, along in itertools.zip_longest(origin.axes, names)
-    )
-    return replace(origin, axes=axes, varies=origin.varies.union(*names))
-
-
-def _besides(names: Sequence[Hashable], axis: Axis | None) -> list[Hashable]:
-    return [along for along in (axis.along if axis else ()) if along not in names]
+    """With each axis divided among the mesh axes that a PartitionSpec gives it."""
+    axes, names = [*origin.axes], [*map(programs.mesh_axes, spec)]
+    for n, new in enumerate(names):
+        if new:
+            axis = axes[n] or Axis()
+            axes[n] = replace(axis, along=tuple(dict.fromkeys((*new, *axis.along))))
+    return replace(origin, axes=tuple(axes), varies=origin.varies.union(*names))

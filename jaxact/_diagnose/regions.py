@@ -94,21 +94,17 @@ class Regions:
             x = self.parents[x]
         inside, waiting = set(), [y]
         while waiting:
-            if (value := waiting.pop()) is not x and (
-                op := self.makers[value]
-            ) not in inside:
-                inside.add(op)
-                waiting += self.origins.mains(op)
+            value = waiting.pop()
+            if value is not x and self.makers[value] not in inside:
+                inside.add(self.makers[value])
+                waiting += self.origins.mains(self.makers[value])
         return Block(x, sorted(inside, key=self.places.__getitem__))
 
     def _search(self, among: Sequence[Op]) -> Iterator[Region]:
         free = set(among)
-        for last in reversed(among):
-            y = last.outputs[0] if last.outputs else None
+        for y in (value for op in reversed(among) for value in op.outputs):
             chain: list[Block] = []
-            while (
-                y and y in self.parents and self.makers[y] in free and ops.is_float(y)
-            ):
+            while y in self.parents and self.makers[y] in free and ops.is_float(y):
                 if chain and not self.users[y] <= set(chain[0].ops):
                     break
                 chain.insert(0, self._block(y))
@@ -140,9 +136,8 @@ class Regions:
                     return length, [region]
         # A sum of activations, such as relu(x) + x, is each of them.
         *parts, last = chain[0].ops
-        if self.origins.is_linear(last) and all(
-            op.kind != "stop_gradient" for op in parts
-        ):
+        is_frozen = any(op.kind == "stop_gradient" for op in parts)
+        if self.origins.is_linear(last) and not is_frozen:
             regions = list(self._search(parts))
             if all(region.match for region in regions):
                 return 1, regions
@@ -166,9 +161,8 @@ class Regions:
         """Whether it is linear and no part of an activation, as a bias or a norm is."""
         if self._bends(block):
             return False
-        return block.ops[-1].kind == "stop_gradient" or bool(
-            self._formula([block]).parameters
-        )
+        is_frozen = block.ops[-1].kind == "stop_gradient"
+        return is_frozen or bool(self._formula([block]).parameters)
 
     def _region(self, run: list[Block]) -> Region:
         formula = self._formula(run)
@@ -190,22 +184,18 @@ class Regions:
     def _constant(self, value: Value) -> Any:
         """The one number that fills an array, if the program itself tells it."""
         if value not in self.constants:
-            op, number = self.makers.get(value), None
-            if value.fixed is not None and not value.shape:
-                number = np.asarray(value.fixed)
-            elif op and (ops.is_elementwise(op) or op.kind == "broadcast_in_dim"):
-                inputs = (
-                    [*map(self._constant, op.inputs)]
-                    if self.origins[value].is_blank
-                    else [None]
-                )
-                if all(v is not None for v in inputs):
-                    work = (
-                        working_dtype(value.dtype)
-                        if ops.is_float(value)
-                        else np.float32
-                    )
-                    rule = programs.inlining(functools.partial(loosely, work))
-                    number = np.asarray(rule(op.eqn, inputs)[0])
-            self.constants[value] = number
+            self.constants[value] = self._fold(value)
         return self.constants[value]
+
+    def _fold(self, value: Value) -> Any:
+        if value.fixed is not None and not value.shape:
+            return np.asarray(value.fixed)
+        if not (op := self.makers.get(value)) or not self.origins[value].is_blank:
+            return None
+        if not (ops.is_elementwise(op) or op.kind == "broadcast_in_dim"):
+            return None
+        if any(self._constant(v) is None for v in op.inputs):
+            return None
+        work = working_dtype(value.dtype) if ops.is_float(value) else np.float32
+        rule = programs.inlining(functools.partial(loosely, work))
+        return np.asarray(rule(op.eqn, [*map(self._constant, op.inputs)])[0])

@@ -194,7 +194,10 @@ class ActivationStats:
 
     def merge(self, other: Self) -> Self:
         """The statistics of both batches together."""
-        if self.counts.shape != other.counts.shape:
+        if (self.counts.shape, self.unit_shape) != (
+            other.counts.shape,
+            other.unit_shape,
+        ):
             raise ValueError(
                 f"Cannot merge statistics of {self.counts.shape[-1]} and of "
                 f"{other.counts.shape[-1]} units. Merge batches of the same layer."
@@ -204,6 +207,12 @@ class ActivationStats:
                 f"Cannot merge across dormant thresholds {self.dormant_threshold} and "
                 f"{other.dormant_threshold}. Use one value for every batch."
             )
+        on_host = isinstance(self.counts + other.counts, np.ndarray)
+        merge: Any = ActivationStats._merge if on_host else _compiled_merge
+        both: Self = merge(self, other)
+        return both
+
+    def _merge(self, other: Self) -> Self:
         with np.errstate(all="ignore"):
             counts = _add(self.counts, other.counts, -3)
             moments = _add(self.moments, other.moments, -4)
@@ -218,6 +227,9 @@ class ActivationStats:
             rows[SPREAD] = rows[SPREAD] + xp.stack([0 * between, between], axis=-3)
             rows[SQUARE] = xp.stack([square, 0 * square], axis=-3)
         return dataclasses.replace(both, moments=xp.stack(rows, axis=-2))
+
+
+_compiled_merge = jax.jit(ActivationStats._merge)
 
 
 def _add(a: Any, b: Any, axis: int) -> Any:
