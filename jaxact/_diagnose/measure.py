@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxact._core import inputs
 from jaxact._core.precision import working_dtype
 from jaxact._diagnose import masks, stats
+from jaxact._diagnose.passes import reduce_all
 from jaxact._diagnose.stats import DORMANT_THRESHOLD, ActivationStats, ratio
 from jaxact._diagnose.tails import Tails, find_tails
 from jaxact._jaxpr import programs
@@ -117,9 +117,6 @@ def summarize(
     examples = tuple(n for n in range(y.ndim) if n not in units)
     count = math.prod(y.shape[n] for n in examples)
 
-    def total(values: Array) -> Array:
-        return jnp.sum(values, examples)
-
     real = jnp.ones_like(y, bool) if mask is None else jnp.ones_like(y, bool) & mask
     finite = real & jnp.isfinite(y)
     sloped = finite & jnp.isfinite(slope)
@@ -136,27 +133,20 @@ def summarize(
         stats.NAN_SLOPES: finite & ~sloped,
         stats.LOST_SLOPES: finite & (slope == 0) & is_steep,
     }
-    # Counts are exact in any order, so one pass takes them all and stores no flags.
-    whole = lax.reduce(
-        [flags[row].astype(np.uint32) for row in sorted(flags)],
-        [np.uint32(0)] * len(flags),
-        lambda a, b: [*map(lax.add, a, b)],
-        examples,
-    )
-    counts, kept = [v.astype(work) for v in whole], jnp.where(finite, y, 0)
+    kept = jnp.where(finite, y, 0)
     # Shrunk by a power of 2 first, the terms cannot overflow their sum.
     shrink = 2.0 ** -count.bit_length()
+    shrunk = [v * shrink for v in (kept, abs(kept), jnp.where(sloped, slope, 0))]
+    counted = [*(flags[row].astype(work) for row in sorted(flags)), jnp.sqrt(abs(kept))]
+    extremes = [jnp.where(finite, v, -jnp.inf) for v in (-y, y)]
+    *sums, least, high = reduce_all(examples, [*shrunk, *counted], extremes)
+    counts = jnp.stack(sums[len(shrunk) :])
     share = (counts[stats.ALL] - counts[stats.BROKEN]) * shrink
-    terms = kept, jnp.abs(kept), jnp.where(sloped, slope, 0)
-    means = [ratio(total(term * shrink), share) for term in terms]
+    means = [ratio(total, share) for total in sums[: len(shrunk)]]
     center, unit = (jnp.expand_dims(v, examples) for v in (means[0], _unit(means[1])))
-    return Summary(
-        jnp.stack(means),
-        total(jnp.where(finite, y / unit - center / unit, 0) ** 2),
-        jnp.stack([*counts, total(jnp.sqrt(jnp.abs(kept)))]),
-        jnp.where(finite, y, jnp.inf).min(examples),
-        jnp.where(finite, y, -jnp.inf).max(examples),
-    )
+    offsets = jnp.where(finite, y / unit - center / unit, 0)
+    (spread,) = reduce_all(examples, [offsets**2])
+    return Summary(jnp.stack(means), spread, counts, -least, high)
 
 
 def flattened(summary: Summary, rank: int) -> Summary:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from jaxact._diagnose import operations as ops
+from jaxact._diagnose import places
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.fingerprint import fingerprint
 from jaxact._jaxpr.programs import Equation, Jaxpr
@@ -33,7 +34,7 @@ def _inside(eqn: Equation) -> Hashable:
         found.extend(map(custom_slopes, programs.bodies(eqn)))
 
     with programs.as_traced(eqn):
-        if ops.has_own_slope(eqn):
+        if ops.has_own_slope(eqn) and not _is_jax_relu(eqn):
             types = (atom.aval for atom in eqn.invars)
             found.append(fingerprint(jax.make_jaxpr(pulled_back)(*types)))
         elif programs.kind(eqn) == "shard_map":  # A rule needs the mesh's axes too.
@@ -41,3 +42,10 @@ def _inside(eqn: Equation) -> Hashable:
         else:
             read_bodies()
     return tuple(found)
+
+
+def _is_jax_relu(eqn: Equation) -> bool:
+    """Its rule never changes, and tracing it for every layer would take a while."""
+    inside = programs.opened(*programs.bodies(eqn)).eqns
+    is_relu = [e.params.get("name") for e in inside] == ["relu"]
+    return is_relu and places.author([eqn]) == "jax"

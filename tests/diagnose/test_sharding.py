@@ -8,7 +8,7 @@ from jax import lax
 from jax.sharding import AxisType
 
 import jaxact
-from tests.diagnose.reference import assert_same, normal
+from tests.diagnose.reference import assert_relu, assert_same, normal
 
 X, LABELS = normal(16, 8), np.arange(16, dtype=np.int32) % 8
 PARAMS = {
@@ -144,3 +144,20 @@ def test_the_statistics_add_up_over_devices(combine):
     for found in stats, stats.merge(stats):
         actual = found.mean, found.var, found.saturated
         assert actual == pytest.approx((y.mean(), y.var(), np.mean(y == 0)), rel=1e-5)
+
+
+def test_diagnose_on_a_large_sharded_array(mesh):
+    x = normal(64, 300, 8)
+    with jax.set_mesh(mesh):
+        report = jaxact.diagnose(
+            jax.nn.relu, shard(mesh, x, jax.P("data", None, "model"))
+        )
+    assert_relu(*report.layers, x)
+
+
+def test_a_large_array_under_shard_map():
+    x = normal(2**16, 6)
+    mesh = jax.make_mesh((2,), ("data",), (AxisType.Auto,))
+    spec = jax.P("data")
+    sharded = jax.shard_map(jax.nn.relu, mesh=mesh, in_specs=spec, out_specs=spec)
+    assert_relu(*jaxact.diagnose(sharded, x).layers, x)

@@ -227,3 +227,11 @@ def test_activation_stats_uses_a_custom_vjp():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(30_000, 6), (30_011, 6), (4, 6, 90, 91)])
+def test_a_large_array(shape):
+    x = normal(*shape) + 1
+    layer = only_layer(jax.nn.relu, x, unit_axis=1)
+    assert_relu(layer, x, axis=1)
+    assert (layer.min, layer.max) == (0, x.max())

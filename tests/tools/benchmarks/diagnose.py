@@ -47,7 +47,8 @@ def in_linen(wrap):
 CASES = {
     "plain, relu": lambda: plain(jaxact.relu),
     "plain, gelu": lambda: plain(jaxact.gelu),
-    "plain, tanh": lambda: plain(jaxact.tanh),
+    "plain, jax.nn.relu": lambda: plain(jax.nn.relu),
+    "plain, jax.nn.gelu": lambda: plain(jax.nn.gelu),
     "NNX, relu": lambda: in_nnx(lambda: jaxact.relu),
     "NNX, PReLU(512)": lambda: in_nnx(lambda: jaxact.nnx.PReLU(WIDTH)),
     "NNX, Swish()": lambda: in_nnx(jaxact.nnx.Swish),
