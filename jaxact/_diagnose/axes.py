@@ -28,6 +28,7 @@ class Axis:
         mask_axis: The axis of `example_mask` that runs along it.
         age: When it became an axis of units.
         read_as: The units that it counts for the first weights to read it.
+        parts: The sizes and axes that a reshape merged into it, for another to undo.
     """
 
     counts: Counts = Counts.EXAMPLES
@@ -36,6 +37,7 @@ class Axis:
     mask_axis: int | None = None
     age: int = 0
     read_as: "Axis | None" = None
+    parts: tuple[tuple[int, "Axis | None"], ...] = ()
 
 
 # None is an axis along which the array is only a broadcast.
@@ -105,6 +107,13 @@ def moved(op: Op, operands: Sequence[Axes], shape: tuple[int, ...]) -> Axes:
     )
 
 
+def atoms(axis: Axis | None, size: int) -> tuple[tuple[int, Axis | None], ...]:
+    """The sizes and axes that reshaping has merged into one, or else that one."""
+    if axis and axis.parts and math.prod(n for n, _ in axis.parts) == size:
+        return axis.parts
+    return ((size, axis),)
+
+
 def _reshaped(axes: Axes, old: Sequence[int], new: Sequence[int]) -> Axes:
     """Each new axis takes after the old ones whose entries it runs over."""
 
@@ -112,17 +121,20 @@ def _reshaped(axes: Axes, old: Sequence[int], new: Sequence[int]) -> Axes:
         ends = (math.prod(shape[:n]) for n in range(len(shape) + 1))
         return list(itertools.pairwise(ends))
 
+    before = [*itertools.chain(*map(atoms, axes, old))]
+    places = spans([size for size, _ in before])
+
     def inherit(low: int, high: int) -> Axis | None:
-        parts = {
-            span: axis
-            for span, axis in zip(spans(old), axes, strict=True)
-            if max(span[0], low) < min(span[1], high) or span == (low, high)
-        }
-        axis = prevailing([*parts.values()])
-        if axis is None or [*parts] == [(low, high)]:
+        parts = tuple(
+            (min(end, high) // max(start, low), axis)
+            for (start, end), (_, axis) in zip(places, before, strict=True)
+            if max(start, low) < min(end, high) or (start, end) == (low, high)
+        )
+        sources = [axis for _, axis in parts]
+        if (axis := prevailing(sources)) is None or len(set(sources)) == 1:
             return axis
-        if Counts.EXAMPLES in [part.counts for part in parts.values() if part]:
-            return axis if is_units(axis) else Axis(along=axis.along)
-        return dataclasses.replace(axis, mask_axis=None)
+        has_examples = any(a and a.counts is Counts.EXAMPLES for a in sources)
+        counts = Counts.EXAMPLES if has_examples and not is_units(axis) else axis.counts
+        return dataclasses.replace(axis, counts=counts, mask_axis=None, parts=parts)
 
     return tuple(inherit(*span) for span in spans(new))

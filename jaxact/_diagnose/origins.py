@@ -187,7 +187,9 @@ class Origins(dict[Value, Origin]):
         left, right, out = op.eqn.params["dimension_numbers"]
         self._read(image.axes[left[1]], kernel, right[1])
         batch, _, *space = (ax.without_units(image.axes[n]) for n in left)
-        pixels = [replace(axis or Axis(), counts=Counts.PIXELS) for axis in space]
+        pixels = [
+            replace(axis or Axis(), counts=Counts.PIXELS, parts=()) for axis in space
+        ]
         axes = [batch, self._units(kernel, kernel.axes[right[0]]), *pixels]
         return 1, tuple(axes[out.index(n)] for n in range(len(out)))
 

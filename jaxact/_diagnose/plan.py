@@ -1,6 +1,7 @@
 """List a program's layers, each with its units and the loops around it."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import jax
 
 from jaxact._diagnose import masks, places
 from jaxact._diagnose import operations as ops
-from jaxact._diagnose.axes import Axes, Axis, Counts, is_units, prevailing
+from jaxact._diagnose.axes import Axes, Axis, Counts, atoms, is_units, prevailing
 from jaxact._diagnose.fates import Fate, find_fates
 from jaxact._diagnose.functions import FORMULA, GATED, Found, excuse, functions, gate_of
 from jaxact._diagnose.masks import Shape
@@ -122,7 +123,12 @@ class Planner:
             unit_axis = self._units(origin.axes, is_mapped) or -1
         units = resolve_units(found.name + places.at(nested), shape, unit_axis)
         axes = [axis or Axis() for axis in origin.axes or (None,)]
-        pixels = [n for n, axis in enumerate(axes) if axis.counts is Counts.PIXELS]
+        examples = [
+            atoms(axes[n], size) for n, size in enumerate(shape) if n not in units
+        ]
+        pixels = [
+            n for n, a in itertools.chain(*examples) if a and a.counts is Counts.PIXELS
+        ]
         parameters = found.formula.parameters if found.formula else []
         return Site(
             found=found,
@@ -131,7 +137,7 @@ class Planner:
             shape=shape,
             units=units,
             unit_axes=tuple(_as_units(axes[n]) for n in units),
-            pixels=math.prod(shape[n] for n in pixels if n not in units),
+            pixels=math.prod(pixels),
             varies=origin.varies,
             fit=masks.fit(mask, shape, units, [a.mask_axis for a in axes])
             if mask

@@ -89,7 +89,9 @@ def _split(
     kept = tuple(slice(1 if stack.name in idle else None) for stack in stacks)
     layered = [scan for scan in scans if _has_own_units(site, scan)]
     steps = [[number[scan.name]] for scan in layered]
-    shards = [[number[n] for n in axis.along if n in mesh] for axis in site.unit_axes]
+    # If a reshape has split the units, the devices divide the first of their axes.
+    unused = {name: number[name] for name in mesh}
+    shards = [[unused.pop(n) for n in a.along if n in unused] for a in site.unit_axes]
     batches = sorted({*number.values()} - {*itertools.chain(*steps, *shards)})
 
     def arrange(v: np.ndarray) -> np.ndarray:

@@ -161,3 +161,16 @@ def test_a_large_array_under_shard_map():
     spec = jax.P("data")
     sharded = jax.shard_map(jax.nn.relu, mesh=mesh, in_specs=spec, out_specs=spec)
     assert_relu(*jaxact.diagnose(sharded, x).layers, x)
+
+
+def test_heads_that_devices_divide():
+    def heads(w, x):
+        return jax.nn.relu((x @ w).reshape(16, -1, 2))
+
+    mesh = jax.make_mesh((4,), ("model",), (AxisType.Auto,))
+    spec = jax.P(None, "model")
+    sharded = jax.shard_map(heads, mesh=mesh, in_specs=(spec, jax.P()), out_specs=spec)
+    w = PARAMS["w1"] * np.float32(np.arange(16) != 5)[None]
+    report = jaxact.diagnose(sharded, w, X)
+    assert report.layers[0].dead_units.tolist() == [[2, 1]]
+    assert_same(report, jaxact.diagnose(heads, w, X))

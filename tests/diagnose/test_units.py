@@ -202,3 +202,18 @@ def test_activation_stats_leaves_out_padding():
 def test_a_bad_mask(call, mask, error, message):
     with pytest.raises(error, match=message):
         call(jaxact.relu, TOKENS, example_mask=mask)
+
+
+def test_units_and_pixels_survive_reshaping():
+    def grouped(x):
+        return jax.nn.standardize(convolve(x).reshape(32, 2, -1)).reshape(x.shape)
+
+    (layer,) = jaxact.diagnose(lambda x: jax.nn.relu(grouped(x)), IMAGES).layers
+    assert_relu(layer, grouped(IMAGES), axis=1)
+    assert layer.independent_examples == 32
+
+    def as_rows(x):
+        return jax.nn.relu(jnp.moveaxis(convolve(x), 1, -1).reshape(-1, 6))
+
+    (layer,) = jaxact.diagnose(as_rows, IMAGES).layers
+    assert (layer.dead, layer.independent_examples) == (0.5, 32)
