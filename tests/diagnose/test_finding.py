@@ -34,6 +34,7 @@ sigmoid silu soft_sign softplus sparse_plus sparse_sigmoid squareplus tanh
 
 
 @pytest.mark.parametrize("name", JAX_NN.split())
+@pytest.mark.slow
 def test_each_of_jax_nn_is_one_row_with_the_numbers_of_its_twin(name):
     (layer,) = layer_of(getattr(jax.nn, name)).layers
     assert (layer.activation, layer.owner) == (name, "jax")
@@ -193,6 +194,7 @@ def test_what_is_no_activation(part):
         lambda s, y: 1 + (s - s[::-1]).sum(-1),
     ],
 )
+@pytest.mark.slow
 def test_a_hinge_is_a_loss(relu, margins):
     def loss(x, y):
         return relu(margins(relu(x @ W) @ V, y)).mean()

@@ -230,6 +230,7 @@ def test_bad_input(call, error, message):
 
 
 @pytest.mark.parametrize("shape", [(30_000, 6), (30_011, 6), (4, 6, 90, 91)])
+@pytest.mark.slow
 def test_a_large_array(shape):
     x = normal(*shape) + 1
     layer = only_layer(jax.nn.relu, x, unit_axis=1)

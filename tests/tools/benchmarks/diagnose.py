@@ -1,11 +1,13 @@
 """A repeated `diagnose` against the compiled forward pass of the same MLP.
 
 Run `python -m tests.tools.benchmarks.diagnose`. The MLP has 4 layers of width 512, at
-batch 256. Each figure is the median of interleaved calls.
+batch 256. Each figure is the median of interleaved calls. With `--pretrained`, and
+`examples` on PYTHONPATH, it times the SmolLM2 example instead.
 """
 
 import functools
 import statistics
+import sys
 import time
 
 import jax
@@ -67,6 +69,26 @@ def medians(*calls):
     return [1e3 * statistics.median(taken[1:]) for taken in times]
 
 
+def pretrained():
+    import pretrained_smollm as smollm
+
+    config, weights, tokens, real = smollm.load([*smollm.TEXTS])
+    model = functools.partial(smollm.forward, config)
+
+    def diagnose():
+        jaxact.diagnose(model, weights, tokens, example_mask=real)
+
+    start = time.perf_counter()
+    compiled = jax.jit(model).lower(weights, tokens).compile()
+    middle = time.perf_counter()
+    diagnose()
+    print(
+        f"compiling {middle - start:.2f} s, first call {time.perf_counter() - middle:.2f} s"
+    )
+    forward, diagnosed = medians(lambda: compiled(weights, tokens), diagnose)
+    print(f"forward {forward:.0f} ms, repeated call {diagnosed:.0f} ms")
+
+
 def main():
     x = jax.random.normal(jax.random.key(1), (BATCH, WIDTH))
     print(f"{'model':22} {'forward':>9} {'diagnose':>9} {'ratio':>6}")
@@ -81,4 +103,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    pretrained() if "--pretrained" in sys.argv else main()
