@@ -89,9 +89,8 @@ def _sqrt_softplus_curvature(x: Array) -> Array:
 
 @derivatives(_sqrt_softplus_curvature)
 def _sqrt_softplus_slope(x: Array) -> Array:
-    root = _sqrt_softplus(
-        backend.barrier(x)
-    )  # Or XLA would store the value's root for this.
+    # Or XLA would store the value's root for this.
+    root = _sqrt_softplus(backend.barrier(x))
     ratio = logistic.sigmoid(x) / at_least(root, 2.0**-60)
     return jnp.where(x < _EXPONENTIAL, root, ratio) / 2
 

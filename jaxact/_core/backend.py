@@ -31,9 +31,8 @@ class Form(enum.Enum):
 
 # Both are parts of jit's cache key. While the first is None, the platform decides.
 _chosen = jax.make_user_context(None)
-rounding_to = jax.make_user_context(
-    None
-)  # The narrow dtype of the result, if it has one.
+# The narrow dtype of the result, if it has one.
+rounding_to = jax.make_user_context(None)
 
 
 @contextlib.contextmanager

@@ -85,9 +85,8 @@ class Definition:
 
     def _working_dtype(self, given: Mapping[str, Any]) -> Any:
         if self.inputs[0] not in given:
-            return (
-                np.float64
-            )  # Only the call will tell, so refuse no more than it must.
+            # Only the call will tell, so refuse no more than it must.
+            return np.float64
         if not jax.enable_x64.value:
             return np.float32
         dtype = jnp.result_type(*(given.get(name, 0.0) for name in self.inputs))

@@ -18,9 +18,7 @@ class Fate(enum.Flag):
     RETURNED = enum.auto()  # The model returns it.
     WHOLE = enum.auto()  # It gets to either one unreduced.
     SUMMED = enum.auto()  # It is summed as it is.
-    SCALES = (
-        enum.auto()
-    )  # It is a parameter of a larger array, or goes into a logarithm.
+    SCALES = enum.auto()  # It is a parameter of a larger array, or enters a logarithm.
 
 
 Fates = dict[Value, Fate]
@@ -67,10 +65,8 @@ def _before(op: Op, fate: Fate, origins: Origins) -> list[Fate]:
             Fate.SCALES if v is weights else Fate.FEEDS | Fate.WHOLE for v in op.inputs
         ]
     if op.kind in ops.REDUCTIONS:
-        return [
-            fate & ~Fate.WHOLE
-            | (Fate.SUMMED if op.kind == "reduce_sum" else fate & Fate.SUMMED)
-        ]
+        summed = Fate.SUMMED if op.kind == "reduce_sum" else Fate.NOTHING
+        return [(fate & ~Fate.WHOLE) | summed]
     if op.kind == ops.MARKER:
         return [fate & ~Fate.SUMMED] + [Fate.NOTHING] * (len(op.inputs) - 1)
     if not (ops.is_elementwise(op) or ops.is_declared(op.eqn)):

@@ -164,11 +164,8 @@ def _match(
             errors = np.abs(y - true) / (1 + np.abs(true) + np.abs(_PROBES) / 100)
         error = errors[np.isfinite(errors) | ~_OVERFLOWS].max()
         if error < tolerance and _is_valid(record, params):
-            # A later one must be clearly nearer.
-            best, tolerance = (
-                Configured(record.func, record.keywords | params),
-                error / 2 - 1e-6,
-            )
+            best = Configured(record.func, record.keywords | params)
+            tolerance = error / 2 - 1e-6  # A later one must be clearly nearer.
     return best
 
 

@@ -1,5 +1,6 @@
 """The sorts of operation that `diagnose` tells apart."""
 
+import jax
 import jax.numpy as jnp
 
 from jaxact._jaxpr import programs
@@ -47,6 +48,10 @@ def is_whole(eqn: Equation) -> bool:
 
 def is_elementwise(op: Op) -> bool:
     return op.kind in ELEMENTWISE or has_own_slope(op.eqn)
+
+
+def is_key(value: Value) -> bool:
+    return value.dtype is not None and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
 def is_float(value: Value) -> bool:

@@ -6,9 +6,6 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-import jax
-import jax.numpy as jnp
-
 from jaxact._diagnose import axes as ax
 from jaxact._diagnose import operations as ops
 from jaxact._diagnose.axes import Axes, Axis, Counts
@@ -104,7 +101,7 @@ class Origins(dict[Value, Origin]):
         return merged([self[v] for v in op.inputs], ax.fresh(value.shape))
 
     def _plain(self, op: Op, value: Value) -> Origin:
-        if value.dtype is not None and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        if ops.is_key(value):
             return Origin(ax.fresh(value.shape))
         # A marker has the axes of its input, and else those of its output.
         inputs = op.inputs[1::-1] if op.kind == ops.MARKER else op.inputs

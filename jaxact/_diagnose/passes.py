@@ -10,9 +10,7 @@ from jax import Array, lax
 from jaxact._kernels.sums import sum_of
 
 _RUN = 128  # A pass may add in any order, so it adds no more terms than this.
-_CACHED = (
-    2**17
-)  # Up to this size the arrays stay in cache, and separate sums are faster.
+_CACHED = 2**17  # So few entries stay in cache, where separate sums are faster.
 
 
 def reduce_all(

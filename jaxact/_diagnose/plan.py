@@ -254,7 +254,8 @@ def make_plan(
         axes = tuple(
             Axis(mask_axis=n if n < masked else None) for n in range(len(value.shape))
         )
-        inputs.append(Origin(axes, frozenset([value]), module, given))
+        held = Origin(axes, frozenset([value]), module, given)
+        inputs.append(Origin(axes) if ops.is_key(value) else held)  # Noise is no data.
     origins.follow(flat, inputs)
     planner = Planner(jaxpr, flat, origins, unit_axis)
     return flat, planner.plan(flat, mask), planner.skipped

@@ -174,11 +174,8 @@ def _leap(layer: _Layer) -> tuple[Floats, int]:
     that the signal never visits. n layers move it by (I + J + … + Jⁿ⁻¹) · drift,
     which follows the true path and becomes Newton's step near an attractor.
     """
-    move, power, layers = (
-        layer.drift,
-        layer.jacobian,
-        1,
-    )  # `power` is J to the `layers`.
+    # `power` is J to the `layers`.
+    move, power, layers = (layer.drift, layer.jacobian, 1)
     while layers < _MAX_LEAP and abs(power).max() < 1e100:  # Its square must be finite.
         doubled = move + power @ move
         if (abs(doubled) > _TRUSTED * layer.size).any():

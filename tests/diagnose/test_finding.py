@@ -235,3 +235,11 @@ def test_a_cross_entropy_is_a_loss():
         ).sum()
 
     assert names(jaxact.diagnose(loss, X, np.float32(X > 0))) == ["tanh"]
+
+
+@pytest.mark.parametrize("make", [jax.random.key, jax.random.PRNGKey])
+def test_drawing_noise_from_an_argument_is_no_activation(make):
+    def noisy(x, key):
+        return jnp.tanh((x + jax.random.normal(key, x.shape)) @ W)
+
+    assert names(jaxact.diagnose(noisy, X, make(0))) == ["tanh"]

@@ -82,9 +82,8 @@ def pretrained():
     compiled = jax.jit(model).lower(weights, tokens).compile()
     middle = time.perf_counter()
     diagnose()
-    print(
-        f"compiling {middle - start:.2f} s, first call {time.perf_counter() - middle:.2f} s"
-    )
+    end = time.perf_counter()
+    print(f"compiling {middle - start:.2f} s, first call {end - middle:.2f} s")
     forward, diagnosed = medians(lambda: compiled(weights, tokens), diagnose)
     print(f"forward {forward:.0f} ms, repeated call {diagnosed:.0f} ms")
 
