@@ -176,6 +176,7 @@ def fourier(h):
         fourier,
     ],
 )
+@pytest.mark.slow
 def test_what_is_no_activation(part):
     report = jaxact.diagnose(lambda x: jax.nn.elu(part(jnp.tanh(x @ W) @ V) @ V), X)
     assert names(report) == ["tanh", "elu"]

@@ -51,6 +51,7 @@ def test_its_activations_and_their_paths(keras):
 
 
 @pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.slow
 def test_training_mode_leaves_it_as_it_was(keras, fails):
     model = network(keras)
 

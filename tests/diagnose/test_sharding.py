@@ -109,6 +109,7 @@ def test_activation_stats(mesh):
 
 @pytest.mark.parametrize("relu", [jax.nn.relu, jaxact.relu])
 @pytest.mark.parametrize("checked", [True, False])
+@pytest.mark.slow
 def test_shard_map_gives_the_report_of_one_device(relu, checked):
     def block(params, x, total=lambda v: v):
         h = relu(x @ params["w1"] + params["b1"][None])
@@ -146,6 +147,7 @@ def test_the_statistics_add_up_over_devices(combine):
         assert actual == pytest.approx((y.mean(), y.var(), np.mean(y == 0)), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_diagnose_on_a_large_sharded_array(mesh):
     x = normal(64, 300, 8)
     with jax.set_mesh(mesh):
