@@ -8,6 +8,7 @@ from typing import Any, Literal, ParamSpec, overload
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxact._core import backend, inputs, shapes
@@ -201,4 +202,5 @@ def _other_arguments(
 
 def _nan_unless(valid: Array, x: Array) -> Array:
     """A product, unlike a selection, makes the gradient NaN as well."""
-    return x * jnp.where(valid, 1, jnp.nan).astype(x.dtype)
+    # Not Python numbers, which JAX 0.10.0 gives the mask's type in a Triton kernel.
+    return x * jnp.where(valid, np.float32(1), np.float32(np.nan)).astype(x.dtype)
