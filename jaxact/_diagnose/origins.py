@@ -76,7 +76,8 @@ class Origins(dict[Value, Origin]):
 
     def is_linear(self, op: Op) -> bool:
         """Whether an elementwise operation is linear in its main operands."""
-        places = [n for n, value in enumerate(op.inputs) if value in self.mains(op)]
+        mains = self.mains(op)
+        places = [n for n, value in enumerate(op.inputs) if value in mains]
         if op.kind == "select_n":
             return 0 not in places
         scales = places == [0] or (places == [1] and op.kind == "mul")
