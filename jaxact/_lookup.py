@@ -92,7 +92,7 @@ def get(
 
 
 _JNP = types.SimpleNamespace(
-    **{name: getattr(jnp, name) for name in ("exp", "log", "tanh", "where", "pi")},
+    **{n: getattr(jnp, n) for n in ("exp", "log", "sin", "tanh", "where", "pi")},
     sqrt=lambda x: x**0.5,
     erf=lax.erf,
     sum=functools.partial(jnp.sum, axis=-1, keepdims=True),

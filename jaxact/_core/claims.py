@@ -20,7 +20,9 @@ class Claims:
         params: The arguments, beyond the defaults, that the claims are made for.
         formula: Its definition, for people.
         textbook: The same as plain code, `textbook(m, x, ...)`, where `m` supplies exp,
-            log, sqrt, tanh, erf, where, sum and pi.
+            log, sqrt, sin, tanh, erf, where, sum and pi.
+        domain: The least and the greatest input at which it is defined. The other
+            claims hold there, and `limits` and `slopes` are those at its two ends.
         range: A lower and an upper bound of the value.
         limits: The values at -inf and +inf.
         slopes: The slopes at -inf and +inf.
@@ -40,6 +42,7 @@ class Claims:
     params: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     formula: str = ""
     textbook: Callable[..., Any] | None = None
+    domain: tuple[float, float] = (-INF, INF)
     range: tuple[float, float] | None = None
     limits: tuple[float, float] | None = None
     slopes: tuple[float, float] | None = None
@@ -58,12 +61,14 @@ class Claims:
             raise ValueError(
                 f'`symmetry` must be "odd" or "even", got {self.symmetry!r}.'
             )
-        for name, size in {"range": 2, "limits": 2, "slopes": 2, "bounds": 3}.items():
+        sizes = {"domain": 2, "range": 2, "limits": 2, "slopes": 2, "bounds": 3}
+        for name, size in sizes.items():
             value = getattr(self, name)
             if value is not None and np.shape(value) != (size,):
                 raise ValueError(f"`{name}` must hold {size} numbers, got {value!r}.")
-        if self.range and not self.range[0] <= self.range[1]:
-            raise ValueError(f"`range` must be (low, high), got {self.range}.")
+        for name, ends in ("domain", self.domain), ("range", self.range):
+            if ends and not ends[0] <= ends[1]:
+                raise ValueError(f"`{name}` must be (low, high), got {ends}.")
 
     @property
     def seams(self) -> dict[float, float]:
