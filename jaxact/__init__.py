@@ -16,10 +16,13 @@ _MODULES = {
     "_core.claims": ["Claims"],
     "_core.derivatives": ["derivatives"],
     "_lookup": ["get", "names", "textbook"],
+    "_exact.proof": ["Proof"],
     "_probe.scan": ["Accuracy", "Worst"],
     "_verify.audit": ["Audit", "audit"],
     "_verify.describe": ["describe"],
     "_verify.description": ["Comparison", "Cost", "Description"],
+    "_verify.fault": ["Fault"],
+    "_verify.prove": ["enclose", "prove"],
     "_diagnose.findings": ["Finding"],
     "_diagnose.layer": ["LayerReport"],
     "_diagnose.model": ["diagnose"],
@@ -47,6 +50,7 @@ if TYPE_CHECKING:
     from jaxact._diagnose.model import diagnose as diagnose
     from jaxact._diagnose.report import Diagnosis as Diagnosis
     from jaxact._diagnose.stats import ActivationStats as ActivationStats
+    from jaxact._exact.proof import Proof as Proof
     from jaxact._lookup import get as get
     from jaxact._lookup import names as names
     from jaxact._lookup import textbook as textbook
@@ -58,6 +62,9 @@ if TYPE_CHECKING:
     from jaxact._verify.description import Comparison as Comparison
     from jaxact._verify.description import Cost as Cost
     from jaxact._verify.description import Description as Description
+    from jaxact._verify.fault import Fault as Fault
+    from jaxact._verify.prove import enclose as enclose
+    from jaxact._verify.prove import prove as prove
 else:
 
     def __getattr__(name: str) -> object:

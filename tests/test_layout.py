@@ -24,7 +24,16 @@ LAYERS = [
         "_sources",
         "_lookup",
     ),
-    *("_render", "_probe", "meanfield", "_verify", "_diagnose", "testing", "plot"),
+    *(
+        "_render",
+        "_exact",
+        "_probe",
+        "meanfield",
+        "_verify",
+        "_diagnose",
+        "testing",
+        "plot",
+    ),
     *("_layers", "nnx", "linen", "_cli", "__main__"),
 ]
 SOURCES = {

@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxact._core.activation import watcher
-from jaxact._diagnose import masks, places, state
+from jaxact._diagnose import masks, state
 from jaxact._diagnose.interpreter import evaluate
 from jaxact._diagnose.measure import UnitAxis, check_options
 from jaxact._diagnose.plan import Operand, make_plan, outline
@@ -18,7 +18,7 @@ from jaxact._diagnose.rows import rows
 from jaxact._diagnose.slopes import custom_slopes
 from jaxact._diagnose.stats import DORMANT_THRESHOLD
 from jaxact._diagnose.watch import watch
-from jaxact._jaxpr import programs
+from jaxact._jaxpr import places, programs
 from jaxact._jaxpr.fingerprint import Key, structure
 from jaxact._jaxpr.flat import follow
 from jaxact._jaxpr.programs import Jaxpr

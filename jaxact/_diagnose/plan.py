@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxact._diagnose import masks, places
+from jaxact._diagnose import masks
 from jaxact._diagnose import operations as ops
 from jaxact._diagnose.axes import Axes, Axis, Counts, atoms, is_units, prevailing
 from jaxact._diagnose.fates import Fate, find_fates
@@ -18,7 +18,7 @@ from jaxact._diagnose.measure import UnitAxis, resolve_units
 from jaxact._diagnose.origins import Origin, Origins
 from jaxact._diagnose.regions import Regions
 from jaxact._diagnose.watch import refuse_derivative
-from jaxact._jaxpr import programs
+from jaxact._jaxpr import places, programs
 from jaxact._jaxpr.flat import Flat, Op, Path, Value, flatten, follow
 from jaxact._jaxpr.programs import Jaxpr
 

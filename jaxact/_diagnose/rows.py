@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxact._diagnose import places
 from jaxact._diagnose.axes import is_units
 from jaxact._diagnose.interpreter import Results
 from jaxact._diagnose.layer import LayerReport
 from jaxact._diagnose.measure import Summary, flattened
 from jaxact._diagnose.plan import Plan, Site
 from jaxact._diagnose.stats import ALL, LOST_SLOPES
-from jaxact._jaxpr import programs
+from jaxact._jaxpr import places, programs
 from jaxact._jaxpr.flat import follow
 from jaxact._jaxpr.programs import Jaxpr
 

@@ -7,8 +7,7 @@ from typing import Any
 import jax
 
 from jaxact._diagnose import operations as ops
-from jaxact._diagnose import places
-from jaxact._jaxpr import programs
+from jaxact._jaxpr import places, programs
 from jaxact._jaxpr.fingerprint import fingerprint
 from jaxact._jaxpr.programs import Equation, Jaxpr
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxact._core.definition import definition_of
-from jaxact._diagnose import places
+from jaxact._jaxpr import places
 
 _LONGEST = 10_000  # A longer list or dict is a data set or a vocabulary, and no state.
 _CLOSED = type, types.ModuleType, str, int, float, np.ndarray, jax.Array, types.NoneType

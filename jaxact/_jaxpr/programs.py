@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -94,6 +95,14 @@ def bodies(eqn: Equation) -> list[Jaxpr]:
         for item in (value if isinstance(value, tuple) else (value,))
         if is_jaxpr(item)
     ]
+
+
+def jax_function(eqn: Equation) -> str:
+    """The name of the function that an equation calls, if that is one of JAX's own."""
+    if kind(eqn) != "jit":
+        return ""
+    name, _, path = opened(*bodies(eqn)).debug_info.func_src_info.partition(" at ")
+    return name if path.startswith(os.path.dirname(jax.__file__) + os.sep) else ""
 
 
 def equations(jaxpr: Jaxpr) -> Iterator[Equation]:

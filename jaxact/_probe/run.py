@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,19 @@ Mask = NDArray[np.bool_]
 DTypes = DTypeLike | Sequence[DTypeLike]
 DTYPES = ("float32", "bfloat16", "float16")
 ALL_DTYPES = ("float64", *DTYPES)
+Domain = tuple[float, float]
+EVERYWHERE: Domain = (-math.inf, math.inf)
+
+
+def ends(name: str, pair: Any) -> Domain:
+    """An argument that must be (low, high), as floats."""
+    try:
+        low, high = map(float, pair)
+    except (TypeError, ValueError):
+        raise TypeError(f"`{name}` must be two numbers, got {pair!r}.") from None
+    if not low <= high:
+        raise ValueError(f"`{name}` must be (low, high), in that order, got {pair!r}.")
+    return low, high
 
 
 def float_types(dtypes: DTypes, allowed: tuple[str, ...] = DTYPES) -> list[np.dtype]:
@@ -63,26 +77,38 @@ def needs_x64(dtype: DTypeLike) -> bool:
     return dtype == np.float64 or jnp.result_type(float) == np.float64
 
 
-def value_and_slope(fn: Activation, x: Array) -> tuple[Array, Array]:
-    """f(x) and f'(x). Reverse mode is what training uses, and all `custom_vjp` has."""
+def value_and_slope(
+    fn: Activation, x: Array, cotangents: Sequence[float] = ()
+) -> tuple[Array, Array]:
+    """f(x) and f'(x). Reverse mode is what training uses, and all `custom_vjp` has.
+
+    The entries get any `cotangents` in turn, in place of 1, and are divided by them.
+    """
     y, pull_back = jax.vjp(fn, x)
-    return y, pull_back(jnp.ones_like(y))[0]
+    if not cotangents:
+        return y, pull_back(jnp.ones_like(y))[0]
+    g = np.resize(cotangents, y.shape).astype(y.dtype)
+    return y, pull_back(jnp.asarray(g))[0] / g.astype(x.dtype)
 
 
-def derivative(fn: Activation, order: int = 1) -> Activation:
+def derivative(
+    fn: Activation, order: int = 1, cotangents: Sequence[float] = ()
+) -> Activation:
     """A derivative of an elementwise function."""
     if order == 0:
         return fn
-    return derivative(lambda x: value_and_slope(fn, x)[1], order - 1)
+    return derivative(lambda x: value_and_slope(fn, x, cotangents)[1], order - 1)
 
 
-def orders(fn: Activation, *which: int) -> Callable[[Array], tuple[Array, ...]]:
+def orders(
+    fn: Activation, *which: int, cotangents: Sequence[float] = ()
+) -> Callable[[Array], tuple[Array, ...]]:
     """The derivatives of `fn` of these orders, in the dtype of the input."""
 
     def kept(x: Array) -> Array:
         return jnp.asarray(fn(x)).astype(x.dtype)
 
-    return lambda x: tuple(derivative(kept, order)(x) for order in which)
+    return lambda x: tuple(derivative(kept, n, cotangents)(x) for n in which)
 
 
 def batches(x: np.ndarray, size: int) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""Compare a function with a float64 reference on many inputs, and keep the worst."""
+"""Compare a function with its reference on many inputs, and keep the worst."""
 
+import bisect
 import dataclasses
 import functools
 import math
@@ -12,12 +13,16 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxact._probe import cotangents, pieces
 from jaxact._probe.curve import resolve
-from jaxact._probe.run import batches, needs_x64, orders, settings
+from jaxact._probe.pieces import CHUNK
+from jaxact._probe.reference import Reference
+from jaxact._probe.run import EVERYWHERE, Domain, needs_x64, orders, settings
 from jaxact._probe.target import Target
-from jaxact._probe.ulp import error_at, negligible, sweep, unverified
+from jaxact._probe.ulp import error_at, negligible, sweep_within, unverified
 
-CHUNK = 2**16  # Inputs per call: all of a 16-bit type, and small enough for the cache.
+_SWEPT = {4: 2**20, 8: 2**16}  # Inputs to sample, by the size of a float in bytes.
+_NOISE = 2.0**-20  # An estimate may seem to pass a record by this many ULP.
 ERRORS = ("value_ulp", "value_units", "slope_ulp", "slope_units")
 COUNTS = ("nonfinite_values", "nonfinite_slopes", "lost_slopes", "unverified")
 
@@ -80,29 +85,26 @@ class Accuracy:
 
 
 class Chunk(NamedTuple):
-    """Inputs, with the results that are needed to judge a function on them."""
+    """CHUNK inputs, with the results that are needed to judge a function on them."""
 
-    x: Array
-    actual: tuple[Array, ...]  # value and slope
-    true: tuple[Array, ...]  # the same, from the reference
-    at_zero: tuple[Array, ...]  # the actual value and slope at 0
+    x: Any
+    actual: tuple[Any, ...]  # value and slope
+    true: tuple[Any, ...]  # the rows of a `Reference`
+    at_zero: tuple[Any, ...]  # the actual value and slope at 0
 
 
-def _judge(chunk: Chunk, curvature: Array | None) -> tuple[list[Array], list[Array]]:
-    """The errors and the faults at each input, in the order of ERRORS and COUNTS.
-
-    Without the true second derivative they can only come out larger.
-    """
-    slope, bend = chunk.true[1], 0.0 if curvature is None else curvature
+def _judge(chunk: Chunk) -> tuple[list[Array], list[Array]]:
+    """The errors and the faults at each input, in the order of ERRORS and COUNTS."""
+    _, slope, bend, *residuals = chunk.true
     dtype = chunk.x.dtype
     info, x = jnp.finfo(dtype), chunk.x.astype("float64")
     errors, nonfinite, unknown, judged = [], [], [], []
-    for order, (actual, true) in enumerate(zip(chunk.actual, chunk.true, strict=True)):
+    for order, (actual, true) in enumerate(zip(chunk.actual, chunk.true, strict=False)):
         flushed = (abs(x) < negligible(dtype)) & (actual == chunk.at_zero[order])
         unknown.append(unverified(actual, true))
         judged.append(~flushed & ~unknown[-1])
         for rate in 0.0, (slope, bend)[order]:
-            found = error_at(chunk.x, actual, true, rate)
+            found = error_at(chunk.x, actual, true, rate, *residuals[order : order + 1])
             errors.append(jnp.where(judged[-1], found, 0))
         # Rounding may carry a result from just below the largest number to inf.
         overflows = abs(true) > float(info.max) * (1 - 16 * float(info.eps))
@@ -118,10 +120,10 @@ judge = jax.jit(_judge)
 
 
 @jax.jit
-def _news(chunk: Chunk, curvature: Array | None, records: Array) -> Array:
+def _news(chunk: Chunk, records: Array) -> Array:
     """Where there is a fault or a new worst error."""
-    errors, faults = _judge(chunk, curvature)
-    news = [e > record for e, record in zip(errors, records, strict=True)]
+    errors, faults = _judge(chunk)
+    news = [e > record + _NOISE for e, record in zip(errors, records, strict=True)]
     return jnp.asarray(functools.reduce(jnp.logical_or, news + faults))
 
 
@@ -130,80 +132,112 @@ def _count_from(first: Array, dtype: np.dtype) -> Array:
     return (first + jnp.arange(CHUNK, dtype=first.dtype)).view(dtype)
 
 
-def _summarize(chunk: Chunk, curvature: Array, size: int) -> Accuracy:
-    judged = judge(chunk, curvature)
-    errors, faults = jax.tree.map(lambda a: np.asarray(a)[:size], judged)
-    x, actual, true, _ = jax.tree.map(np.asarray, chunk)
-    fields: dict[str, Any] = {"inputs": size, "witnesses": {}}
-    for row, (name, e) in enumerate(zip(ERRORS, errors, strict=True)):
-        if e[i := e.argmax()] > 0:
-            there = e[i], x[i], actual[row // 2][i], true[row // 2][i]
-            fields[name] = Worst(*map(float, there))
-    for name, fault in zip(COUNTS, faults, strict=True):
-        if (where := x[:size][fault]).size:
-            fields[name] = where.size
-            fields["witnesses"][name] = float(where[abs(where).argmin()])
-    return Accuracy(**fields)
+def _filled(array: Any) -> Any:
+    return array if array.size == CHUNK else np.resize(array, CHUNK)
+
+
+def _judged(chunk: Chunk, size: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    found: Any = jax.tree.map(lambda a: np.asarray(a)[:size], judge(chunk))
+    return found[0], found[1]
 
 
 class Scanner:
-    """A function and its reference, compiled once for any number of scans.
+    """A function, compiled once for any number of scans against its reference."""
 
-    The two are separate programs. In one, XLA could skip the rounding between them,
-    and float64 would have to be on for both, which changes what the function computes.
-    """
-
-    def __init__(self, fn: Target, reference: Target | None, dtype: DTypeLike) -> None:
-        self.dtype = np.dtype(dtype)
+    def __init__(
+        self,
+        fn: Target,
+        reference: Reference,
+        dtype: DTypeLike,
+        domain: Domain = EVERYWHERE,
+    ) -> None:
+        self.dtype, self._reference, self._domain = np.dtype(dtype), reference, domain
+        if self.dtype == np.float64 and not (
+            reference.is_given or reference.formula.root
+        ):
+            raise ValueError(
+                f"There is no exact rule for {reference.formula.obstacle}, so float64 "
+                "could only be compared with itself. Pass a `reference` without it."
+            )
+        # With float64 on, a function's NumPy constants would widen what it computes.
         self._x64 = needs_x64(self.dtype)
         fn = resolve(fn)
-        true = fn if reference is None else resolve(reference)
-        self._actual = jax.jit(orders(fn, 0, 1))
-        self._true = jax.jit(lambda x: orders(true, 0, 1)(x.astype("float64")))
-        self._curvature = jax.jit(lambda x: orders(true, 2)(x.astype("float64"))[0])
+        self.cotangents = () if reference.is_surrogate else cotangents.revealing(fn)
+        self._actual = jax.jit(orders(fn, 0, 1, cotangents=self.cotangents))
         with settings(self._x64):
             zeros = self._actual(np.zeros(CHUNK, self.dtype))
             self._at_zero = tuple(jnp.asarray(np.asarray(y)[0]) for y in zeros)
 
     def _chunk(self, x: Array | np.ndarray) -> Chunk:
-        full = jnp.asarray(x if x.size == CHUNK else batches(np.asarray(x), CHUNK)[0])
+        full = jnp.asarray(_filled(x))
         with jax.enable_x64(self._x64):
             actual = self._actual(full)
-        return Chunk(full, actual, self._true(full), self._at_zero)
+        reference = self._reference
+        rows = reference.quickly if self.dtype == np.float32 else reference.exactly
+        true = rows(np.asarray(x), np.asarray(actual[1])[: x.size])
+        return Chunk(full, actual, tuple(map(_filled, true)), self._at_zero)
+
+    def _confirmed(self, chunk: Chunk, suspects: np.ndarray) -> tuple[Chunk, bool]:
+        """With exact values at these places, and whether the estimates were right."""
+        x, slopes = (np.asarray(v)[suspects] for v in (chunk.x, chunk.actual[1]))
+        true, exact = np.array(chunk.true), self._reference.exactly(x, slopes)[:3]
+        were_right = pieces.agree(true[:, suspects], exact, 16 * pieces.TOLERANCE)
+        true[:, suspects] = exact
+        return chunk._replace(true=tuple(true)), were_right
+
+    def _summarize(self, chunk: Chunk, size: int, records: list[float]) -> Accuracy:
+        errors, faults = _judged(chunk, size)
+        tops = np.array([e.argmax() for e in errors])
+        is_new = [e.max() > r + _NOISE for e, r in zip(errors, records, strict=True)]
+        if self.dtype == np.float32 and any(is_new):
+            chunk, were_right = self._confirmed(chunk, tops[is_new])
+            if not were_right:  # The estimates missed a narrow feature of the formula.
+                news = np.asarray(_news(chunk, jnp.array(records)))[:size]
+                chunk, _ = self._confirmed(chunk, np.flatnonzero(news))
+            errors, faults = _judged(chunk, size)
+            tops = tops if were_right else np.array([e.argmax() for e in errors])
+
+        x, actual, true, _ = jax.tree.map(np.asarray, chunk)
+        fields: dict[str, Any] = {"inputs": size, "witnesses": {}}
+        for row, (name, e, i) in enumerate(zip(ERRORS, errors, tops, strict=True)):
+            if is_new[row] and e[i] > 0:
+                there = e[i], x[i], actual[row // 2][i], true[row // 2][i]
+                fields[name] = Worst(*map(float, there))
+        for name, fault in zip(COUNTS, faults, strict=True):
+            if (where := x[:size][fault]).size:
+                fields[name] = where.size
+                fields["witnesses"][name] = float(where[abs(where).argmin()])
+        return Accuracy(**fields)
 
     def scan(self, parts: Iterable[Array | np.ndarray]) -> Accuracy:
-        """Measure at each array of up to CHUNK finite inputs.
-
-        Most of float32 holds nothing new, so each step is taken only if the cheaper
-        one before it cannot rule out a fault or a new worst error.
-        """
-        total, quiet = Accuracy(), 0
+        """Measure at each array of up to CHUNK finite inputs, which rise or fall."""
+        total, quiet, records = Accuracy(), 0, [0.0] * len(ERRORS)
         with settings():
-            records = jnp.zeros(len(ERRORS))
+            on_device = jnp.array(records)
             for x in parts:
                 chunk = self._chunk(x)
-                # NumPy reduces a mask many times faster than XLA does on the CPU.
-                if np.asarray(_news(chunk, None, records)).any():
-                    curvature = self._curvature(chunk.x)
-                    if np.asarray(_news(chunk, curvature, records)).any():
-                        total += _summarize(chunk, curvature, x.size)
-                        records = jnp.array([getattr(total, n).error for n in ERRORS])
-                        continue
-                quiet += x.size
+                # Most of float32 holds nothing new. NumPy finds that out many times
+                # faster than XLA reduces a mask on the CPU.
+                if not np.asarray(_news(chunk, on_device)).any():
+                    quiet += x.size
+                    continue
+                total += self._summarize(chunk, x.size, records)
+                records = [getattr(total, name).error for name in ERRORS]
+                on_device = jnp.array(records)
         return total + Accuracy(inputs=quiet)
 
     def profile(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """Each of the four errors at each of up to CHUNK inputs."""
+        distinct, places = np.unique(x, return_inverse=True)
         with settings():
-            chunk = self._chunk(x)
-            errors, _ = judge(chunk, self._curvature(chunk.x))
-        return {n: np.asarray(e)[: x.size] for n, e in zip(ERRORS, errors, strict=True)}
+            errors, _ = _judged(self._chunk(distinct), distinct.size)
+        return {name: e[places] for name, e in zip(ERRORS, errors, strict=True)}
 
     def sample(self) -> Accuracy:
-        """Measure at every input of a 16-bit type, or at a sweep of float32."""
+        """Measure at every input of a 16-bit type, or at a sweep of a wider one."""
         if self.dtype.itemsize == 2:
             return self.patterns(0, 2**16)
-        x = sweep(self.dtype, 2**20)
+        x = sweep_within(self.dtype, _SWEPT[self.dtype.itemsize], self._domain)
         return self.scan(x[i : i + CHUNK] for i in range(0, x.size, CHUNK))
 
     def patterns(
@@ -216,13 +250,18 @@ class Scanner:
         """
         unsigned = np.dtype(f"uint{8 * self.dtype.itemsize}")
         sign = 2 ** (8 * self.dtype.itemsize - 1)
-        inf = int(np.array(np.inf, self.dtype).view(unsigned))
+        finite = range(int(np.array(np.inf, self.dtype).view(unsigned)))
+        least, most = self._domain
+
+        def size(pattern: int) -> float:
+            return float(unsigned.type(pattern).view(self.dtype))
 
         def parts() -> Iterator[Array | np.ndarray]:
             done = start
-            for zero in 0, sign:
-                end = min(stop, zero + inf)
-                for low in range(max(start, zero), end, CHUNK):
+            for zero, near, far in (0, least, most), (sign, -most, -least):
+                first = max(start, zero + bisect.bisect_left(finite, near, key=size))
+                end = min(stop, zero + bisect.bisect_right(finite, far, key=size))
+                for low in range(first, end, CHUNK):
                     high = min(low + CHUNK, end)
                     x = _count_from(unsigned.type(low), self.dtype)
                     yield x if high - low == CHUNK else np.asarray(x)[: high - low]

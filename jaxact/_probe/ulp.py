@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxact._core.precision import has_inf
-from jaxact._probe.run import Floats, in_batches, settings
+from jaxact._probe.run import Domain, Floats, in_batches, settings
 
 
 def negligible(dtype: DTypeLike) -> float:
@@ -125,3 +125,12 @@ def sweep(
         wide = x.astype(np.float64)
     keep = np.isfinite(wide) & ((np.abs(wide) >= negligible(dtype)) | (wide == 0))
     return np.unique(wide[keep]).astype(dtype)
+
+
+def sweep_within(dtype: DTypeLike, size: int, domain: Domain) -> np.ndarray:
+    """The part of `sweep` in a domain. Evenly spaced inputs stand in for the rest."""
+    x = sweep(dtype, size).astype(np.float64)
+    low, high = np.clip(domain, x[0], x[-1])
+    share = np.linspace(0, 1, np.count_nonzero((x < low) | (x > high)))
+    x = np.r_[x, low * (1 - share) + high * share].astype(dtype).astype(np.float64)
+    return np.unique(x[(domain[0] <= x) & (x <= domain[1])]).astype(dtype)

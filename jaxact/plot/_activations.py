@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from jaxact import meanfield
 from jaxact._probe.breaks import survey
 from jaxact._probe.curve import Curve, curve
-from jaxact._probe.run import float_types, settings
+from jaxact._probe.reference import Reference
+from jaxact._probe.run import ALL_DTYPES, float_types, settings
 from jaxact._probe.scan import CHUNK, Scanner
 from jaxact._probe.target import Target, titled
 from jaxact.plot._style import tidy
@@ -98,7 +99,7 @@ def errors(
         named: More functions, to be shown under their keywords.
     """
     _check(span)
-    (kind,) = float_types(dtype)
+    (kind,) = float_types(dtype, ALL_DTYPES)
     largest = float(jnp.finfo(kind).max)
     wide = np.linspace(*span, CHUNK).clip(-largest, largest)
     x, centers = wide.astype(kind), wide.reshape(_BINS, -1).mean(axis=1)
@@ -108,7 +109,7 @@ def errors(
         zip(("value", "slope"), figure.subplots(1, 2, sharey=True), strict=True)
     )
     for name, fn in titled(fns, named):
-        profile = Scanner(fn, reference, kind).profile(x)
+        profile = Scanner(fn, Reference(fn, reference), kind).profile(x)
         for what, axes in panels.items():
             worst = profile[f"{what}_{measure.lower()}"].reshape(_BINS, -1).max(axis=1)
             (line,) = axes.plot(centers, np.maximum(worst, 0.1), label=_literal(name))

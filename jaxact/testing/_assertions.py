@@ -9,11 +9,14 @@ import numpy as np
 
 from jaxact import meanfield
 from jaxact._core.naming import title
-from jaxact._probe import limits, shape
+from jaxact._core.precision import working_dtype
+from jaxact._probe import cotangents, limits, shape
 from jaxact._probe import ulp as ulps
 from jaxact._probe.curve import curve, resolve
 from jaxact._probe.run import (
     ALL_DTYPES,
+    EVERYWHERE,
+    Domain,
     DTypes,
     Floats,
     batched,
@@ -24,8 +27,6 @@ from jaxact._probe.run import (
 from jaxact._probe.target import Target, lookup
 from jaxact._verify import verdicts
 from jaxact.testing._search import (
-    EVERYWHERE,
-    Domain,
     inputs,
     require,
     search,
@@ -40,7 +41,9 @@ def _each(
     fn: Target, dtypes: DTypes, order: int = 0
 ) -> Iterator[tuple[np.dtype, Values]]:
     """Each dtype, with a derivative of `fn` compiled for it."""
-    program = jax.jit(orders(resolve(fn), order))
+    function = resolve(fn)
+    uneven = cotangents.revealing(function) if order else ()
+    program = jax.jit(orders(function, order, cotangents=uneven))
     for dtype in float_types(dtypes, ALL_DTYPES):
         run = batched(program, dtype)
         yield dtype, functools.partial(lambda run, x: run(x)[0], run)
@@ -132,8 +135,8 @@ def assert_monotonic(
         fn: An elementwise JAX callable, or a registered name.
         decreasing: The direction.
         ulp: The largest step back that counts as rounding, in ULP of the result. The
-            default is 10, or 2 in a 16-bit type, and allows for cancellation too: it
-            takes the ULP of min(|x|, 1) where that is the larger.
+            default is 10, or 2 in a 16-bit type. It allows for cancellation in float32
+            too: it takes float32's ULP of min(|x|, 1) where that is the larger.
         dtypes: Any of float64, float32, bfloat16 and float16.
         domain: The least and the greatest input to try.
     """
@@ -148,9 +151,12 @@ def _reverses(
     f: Values, dtype: np.dtype, decreasing: bool, ulp: float | None, x: Floats
 ) -> str | None:
     y = f(x)
-    size = np.maximum(abs(y), np.minimum(abs(x), 1) if ulp is None else 0)
     allowed = (10 if dtype.itemsize > 2 else 2) if ulp is None else ulp
-    slack = allowed / 2 * _spacing(size, dtype)
+    slack = allowed / 2 * _spacing(y, dtype)
+    if ulp is None:
+        slack = np.fmax(
+            slack, 5 * _spacing(np.minimum(abs(x), 1), working_dtype(dtype))
+        )
     signed = -y if decreasing else y
     if not (back := shape.drops(signed, slack)[0] | np.isnan(y)).any():
         return None

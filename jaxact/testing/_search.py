@@ -8,13 +8,11 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from jaxact._probe.run import Floats, settings
+from jaxact._probe.run import Domain, Floats, settings
 from jaxact._probe.ulp import sweep
 from jaxact.testing import strategies
 
-Domain = tuple[float, float]
 Probe = Callable[[Floats], str | None]  # What is wrong at these inputs, if anything.
-EVERYWHERE: Domain = (-math.inf, math.inf)
 
 
 def inputs(dtype: np.dtype, domain: Domain, size: int = 2**17) -> Floats:

@@ -11,6 +11,7 @@ import json
 import jax
 from rich.progress import Progress
 
+from jaxact._probe.reference import Reference
 from jaxact._probe.scan import Accuracy, Scanner
 from jaxact._render import plain
 from tests.support.catalogue import ELEMENTWISE
@@ -34,7 +35,7 @@ def run(record, form, progress):
         entry = {"patterns": 0, "found": plain(Accuracy())}
     found = Accuracy.from_dict(entry["found"])
     with FORMS[form]():
-        scanner = Scanner(record, None, "float32")
+        scanner = Scanner(record, Reference(record), "float32")
         starts = range(entry["patterns"], 2**32, STRIDE)
         for start in progress.track(starts, description=f"{record.label}, {form}"):
             found += scanner.patterns(start, start + STRIDE)

@@ -1,6 +1,7 @@
 """Where in the user's code an operation stands, and whose code it is."""
 
 import functools
+import itertools
 import os
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,11 @@ from jaxact._jaxpr.programs import Equation
 
 _FRAMEWORKS = ("jax", "jaxlib", "jaxact", "flax", "equinox", "keras", "optax")
 _STDLIB = sysconfig.get_path("stdlib")
-_HERE = os.path.dirname(__file__)
+_JAXACT = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# The tools call a user's function from these files, so what is above is no part of it.
+_CALLERS = tuple(
+    _JAXACT + os.path.join(*p) for p in [("_diagnose", "model.py"), ("_probe", "")]
+)
 _JAX_NN = os.path.join("jax", "_src", "nn", "")
 YOURS = "yours"
 
@@ -21,26 +26,31 @@ def package(path: str) -> str:
     _, installed, rest = path.rpartition(f"-packages{os.sep}")
     if installed:
         return rest.split(os.sep)[0].removesuffix(".py")
-    if path.startswith(os.path.dirname(_HERE) + os.sep):
+    if path.startswith(_JAXACT):
         return "jaxact"
     return "" if path.startswith((_STDLIB, "<frozen")) else YOURS
 
 
 def _frames(nested: Sequence[Equation]) -> Iterator[tuple[str, int]]:
-    """The calls that led to the last equation, from the innermost up to `diagnose`."""
+    """The calls that led to the last equation, from the innermost up to the tool."""
     for eqn in reversed(nested):
-        for path, line in programs.frames(eqn):
-            if path == os.path.join(_HERE, "model.py"):
+        for path, number in programs.frames(eqn):
+            if path.startswith(_CALLERS):
                 break
-            yield path, line
+            yield path, number
+
+
+def line(nested: Sequence[Equation], or_jax_nn: bool = False) -> tuple[str, int]:
+    """The innermost line of the user's code. Each equation encloses the next."""
+    frames = list(_frames(nested))
+    yours = (frame for frame in frames if package(frame[0]) not in ("", *_FRAMEWORKS))
+    theirs = (frame for frame in frames if or_jax_nn and _JAX_NN in frame[0])
+    return next(itertools.chain(yours, theirs), ("", 0))
 
 
 def place(nested: Sequence[Equation]) -> str:
-    """The innermost line of the user's code. Each equation encloses the next."""
-    for path, line in _frames(nested):
-        if package(path) not in ("", *_FRAMEWORKS):
-            return f"{path}:{line}"
-    return ""
+    path, number = line(nested)
+    return path and f"{path}:{number}"
 
 
 def at(nested: Sequence[Equation]) -> str:

@@ -1,0 +1,39 @@
+"""The record of an attempt at a proof."""
+
+import dataclasses
+from typing import Any, Literal
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from jaxact._render import Report
+
+Verdict = Literal["proved", "refuted", "undecided"]
+_COLOURS = {"proved": "green", "refuted": "red", "undecided": "yellow"}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Proof(Report):
+    """What became of a claim. It is true only if the claim was proved.
+
+    Attributes:
+        claim: The claim, in words.
+        verdict: "proved", "refuted" or "undecided".
+        reason: Why it was refuted or is undecided.
+        witness: If it was refuted, an input at which the claim fails.
+        interval: If it is undecided, the inputs that resisted.
+    """
+
+    claim: str
+    verdict: Verdict
+    reason: str = ""
+    witness: Any = None
+    interval: Any = None
+
+    def __bool__(self) -> bool:
+        return self.verdict == "proved"
+
+    def __rich__(self) -> RenderableType:
+        reason = f"\n{self.reason}" if self.reason else ""
+        verdict = self.verdict, _COLOURS[self.verdict]
+        return Text.assemble(verdict, f": {self.claim}{reason}")
