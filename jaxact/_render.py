@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import io
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 WIDTH = 100
+_IN_ASCII = str.maketrans("─×", "-x")
 _HTML = '<pre style="line-height:1.3;overflow-x:auto;white-space:pre">{code}</pre>'
 
 
@@ -38,8 +40,10 @@ class Report(abc.ABC):
 
 
 def to_text(renderable: RenderableType) -> str:
-    """Plain text, with no colours and no trailing spaces."""
-    lines = _record(renderable).export_text().splitlines()
+    """Plain text, with no colours or trailing spaces, that any stream can encode."""
+    text = _record(renderable).export_text().translate(_IN_ASCII)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # for a user's names
+    lines = text.encode(encoding, "backslashreplace").decode(encoding).splitlines()
     return "\n".join(line.rstrip() for line in lines).strip("\n")
 
 

@@ -1,10 +1,10 @@
-"""Enclose a formula, or a derivative of it, while its variables range over intervals."""
+"""Enclose a formula or its derivative, while its variables range over intervals."""
 
 import operator
 from collections.abc import Mapping
 
 from jaxact._exact import intervals
-from jaxact._exact.functions import function_of, number
+from jaxact._exact.functions import Function, function_of, number
 from jaxact._exact.intervals import EVERYTHING, NOT_NEGATIVE, NOTHING, Interval
 from jaxact._exact.nodes import Node
 
@@ -88,7 +88,9 @@ class Box:
             case _, ():
                 self._require(n, always=True, never=number(n).is_nan())
                 return intervals.around(number(n))
-        f, u = function_of(n), self[n.args[0]]
+        return self._function(n, function_of(n), self[n.args[0]])
+
+    def _function(self, n: Node, f: Function, u: Interval) -> Interval:
         low, high = domain = intervals.between(*f.domain)
         within = operator.lt if f.open else operator.le
         self._require(

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from flint import arb, ctx
 
-from jaxact._exact.nodes import Node, call, node
+from jaxact._exact.nodes import PI, Node, call, node
 
 INF = math.inf
 _LARGE = arb(2**200)
@@ -36,7 +36,7 @@ class Function(NamedTuple):
 
 
 def _exp(u: arb) -> arb:
-    """Arb gives up where |u| is past 2 to twice the precision; this goes past any float."""
+    """Arb gives up where |u| passes 4 to the precision. This goes past any float."""
     if -_LARGE < u < _LARGE or ctx.prec > 1100:
         return u.exp()
     with ctx.workprec(1100):
@@ -62,7 +62,6 @@ def _cbrt(u: arb) -> arb:
     return u if u.is_zero() else u.sgn() * abs(u).root(3)
 
 
-PI = node("pi")
 _ROOT_PI, _POSITIVE, _UNIT = PI**0.5, (0.0, INF), (-1.0, 1.0)
 
 

@@ -1,7 +1,7 @@
 """Arithmetic on intervals, which rounds outward.
 
-An interval is a set of real numbers between two exact ends, which may be infinite. Arb's
-balls would not do here: a ball around sigmoid's values reaches past 1.
+An interval is a set of real numbers between two exact ends, which may be infinite.
+Arb's balls would not do here: a ball around sigmoid's values reaches past 1.
 """
 
 import math

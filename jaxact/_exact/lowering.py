@@ -1,8 +1,8 @@
 """From a jaxpr to the formula that it computes over the real numbers.
 
 An array becomes a NumPy array of nodes. Rounding between floats is left out, and so are
-custom derivatives. A boolean or an integer is a tree of conditionals with numbers at its
-leaves, and JAX itself works out what an operation makes of those.
+custom derivatives. A boolean or an integer is a tree of conditionals with numbers at
+its leaves, and JAX itself works out what an operation makes of those.
 """
 
 import functools
@@ -16,8 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxact._exact.functions import FUNCTIONS, PI
-from jaxact._exact.nodes import ONE, ZERO, Node, above, call, constant
+from jaxact._exact.functions import FUNCTIONS
+from jaxact._exact.nodes import ONE, PI, ZERO, Node, above, call, constant
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.programs import Equation, Jaxpr
 
@@ -193,15 +193,15 @@ class _Lowering:
         return [np.broadcast_to(np.asarray(y, object), v.aval.shape) for y, v in pairs]
 
     def _results(self, eqn: Equation, operands: list[Nodes]) -> Sequence[Any]:
-        kind, params = programs.kind(eqn), eqn.params
+        kind, params, bodies = programs.kind(eqn), eqn.params, programs.bodies(eqn)
         if kind in programs.CALLS:
             if rule := JAX_FUNCTIONS.get(programs.jax_function(eqn)):
                 return [_each(rule, *operands)]
-            return [*map(as_nodes, self.call(*programs.bodies(eqn), operands))]
+            return [*map(as_nodes, self.call(bodies[0], operands))]
         if kind == "scan":
             return self._scan(eqn, operands)
         if kind == "cond":
-            cases = [self.call(body, operands[1:]) for body in programs.bodies(eqn)]
+            cases = [self.call(body, operands[1:]) for body in bodies]
             return [
                 _select(operands[0], *map(as_nodes, c))
                 for c in zip(*cases, strict=True)
@@ -215,11 +215,13 @@ class _Lowering:
         if not any(map(_is_float, eqn.invars)):
             return [_discrete(eqn, operands)]
         if kind in _REDUCTIONS:
-            fold = np.frompyfunc(_REDUCTIONS[kind], 2, 1).reduce
+            fold: Any = np.frompyfunc(_REDUCTIONS[kind], 2, 1).reduce
             axes = sorted(params["axes"], reverse=True)
             return [functools.reduce(fold, axes, operands[0])]
         if kind == "dot_general" and not params["dimension_numbers"][1][0]:
-            return [np.tensordot(*operands, params["dimension_numbers"][0])]
+            return [
+                np.tensordot(operands[0], operands[1], params["dimension_numbers"][0])
+            ]
         if kind == "integer_pow":
             return [_each(lambda u: u ** params["y"], *operands)]
         if kind == "round":
@@ -231,10 +233,11 @@ class _Lowering:
     def _scan(self, eqn: Equation, operands: list[Nodes]) -> list[Any]:
         length, reverse, fixed, carried = programs.read_scan(eqn)
         carry, rows = operands[fixed : fixed + carried], []
+        (body,) = programs.bodies(eqn)
         order = slice(None, None, -1 if reverse else 1)
         for i in range(length)[order]:
             row = [v[i, ...] for v in operands[fixed + carried :]]
-            found = self.call(*programs.bodies(eqn), [*operands[:fixed], *carry, *row])
+            found = self.call(body, [*operands[:fixed], *carry, *row])
             carry = [*map(as_nodes, found[:carried])]
             rows.append(map(as_nodes, found[carried:]))
         return [*carry, *map(np.stack, zip(*rows[order], strict=True))]

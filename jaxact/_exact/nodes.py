@@ -89,7 +89,7 @@ def variable(name: str) -> Node:
     return node("variable", param=name)
 
 
-X = variable("x")
+X, PI = variable("x"), node("pi")
 ZERO, ONE, MINUS_ONE = map(constant, (0.0, 1.0, -1.0))
 INF, MINUS_INF = constant(math.inf), constant(-math.inf)
 

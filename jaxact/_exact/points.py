@@ -67,11 +67,12 @@ def balls(
         if not n.args:
             found[n] = [number(n)] * size
             continue
-        rule, columns = rules.get(n.op) or function_of(n).exact, map(found.get, n.args)
+        rule: Callable[..., arb] = rules.get(n.op) or function_of(n).exact
+        columns = [found[a] for a in n.args]
         if n.varies:
             found[n] = list(map(rule, *columns))
         else:
-            found[n] = [rule(*(found[a][0] for a in n.args))] * size
+            found[n] = [rule(*(column[0] for column in columns))] * size
     return [found[root] for root in roots]
 
 

@@ -19,7 +19,7 @@ class Proof(Report):
     Attributes:
         claim: The claim, in words.
         verdict: "proved", "refuted" or "undecided".
-        reason: Why it was refuted or is undecided.
+        reason: The evidence, or why there is none.
         witness: If it was refuted, an input at which the claim fails.
         interval: If it is undecided, the inputs that resisted.
     """

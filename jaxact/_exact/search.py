@@ -6,6 +6,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from flint import arb, ctx
@@ -45,6 +46,19 @@ class Outcome:
     resisted: Region | None = None
 
 
+class _Part(NamedTuple):
+    """A region that waits. The least in this order is taken next."""
+
+    is_sure: bool  # It is defined there, or that does not matter.
+    minus_top: arb
+    distance: float  # from 0
+    region: Region
+
+    @property
+    def top(self) -> arb:
+        return self.minus_top.neg(exact=True)
+
+
 def middle(low: float, high: float) -> float | None:
     """The float between two others that has the fewest bits, if there is any.
 
@@ -54,7 +68,7 @@ def middle(low: float, high: float) -> float | None:
         return 0.0
     if high <= 0 < -low:
         return None if (mirrored := middle(-high, -low)) is None else -mirrored
-    if low == 0 and high > 2**-10:  # Halve, before plunging into the tiny numbers.
+    if low == 0 and high > 2**-30:  # Halve, before plunging into the tiny numbers.
         return min(1.0, 2.0 ** math.ceil(math.log2(high) - 1))
     first, last = (int(np.float64(x + 0.0).view(np.int64)) for x in (low, high))
     if last - first < 2:
@@ -82,103 +96,91 @@ class Search:
         work: int = WORK,
     ) -> Outcome:
         """Show that it is defined and at most `ceiling`, or else find its maximum."""
+        self._ceiling, self._tolerance = ceiling, tolerance
         found = self._found
-        # Where it may be undefined comes first, then the highest, then the nearest to 0.
-        heap: list[tuple[bool, arb, float, Region, int]] = []
-
-        def enough() -> arb:
-            if ceiling is not None:
-                return arb(ceiling)
-            slack = max(arb(tolerance), (abs(found.reached) * 2**-52).lower())
-            return (
-                (found.reached + slack).lower() if found.reached.is_finite() else -_INF
-            )
-
-        def is_refuted() -> bool:
-            return ceiling is not None and bool(
-                found.undefined or found.reached > ceiling
-            )
-
-        def add(region: Region) -> None:
-            top, doubtful, axis = self._bound(region, enough())
-            settled = not (doubtful and ceiling is not None)
-            distance = max(max(low, -high) for low, high in region)
-            heapq.heappush(heap, (settled, -top, distance, region, axis))
-
         with ctx.workprec(PRECISION):
             for point in _first_points(domain):
-                if not is_refuted():
+                if not self._is_refuted():
                     self._try(point, domain)
-            add(domain)
-            while heap and not is_refuted() and self._spent < work:
-                settled, top, _, region, axis = heap[0]
-                if settled and (-top <= enough() or float(found.reached) == math.inf):
-                    break
-                heapq.heappop(heap)
-                if (cut := middle(*region[axis])) is None:
+            heap, stuck = [self._part(domain)], []
+            while heap and self._spent < work and not self._is_over(heap[0]):
+                region = (part := heapq.heappop(heap)).region
+                if halves := _halves(region, domain):
+                    self._try(_centre(region), region)
+                    for half in halves:
+                        heapq.heappush(heap, self._part(half))
+                else:
                     self._try_across(region)
-                    found.top, found.resisted = (
-                        max(found.top, -top),
-                        found.resisted or region,
-                    )
-                    if ceiling is None and found.top == _INF:
+                    stuck.append(part)
+                    if ceiling is None and part.top == _INF:
                         break
-                    continue
-                self._try(_centre(region), region)
-                for half in (region[axis][0], cut), (cut, region[axis][1]):
-                    add((*region[:axis], half, *region[axis + 1 :]))
-            if heap:
-                found.top = max(found.top, *(-entry[1] for entry in heap))
-                settled, top, _, region, _ = heap[0]
-                if not (settled and -top <= enough()):
-                    found.resisted = found.resisted or region
+            found.top = max(part.top for part in stuck + heap)
+            unsettled = (p.region for p in stuck + heap[:1] if not self._is_settled(p))
+            found.resisted = next(unsettled, None)
         return found
+
+    def _enough(self) -> arb:
+        """A region is done with once its bound is at most this."""
+        if self._ceiling is not None:
+            return arb(self._ceiling)
+        if not (reached := self._found.reached).is_finite():
+            return reached
+        return (reached + max(arb(self._tolerance), abs(reached) * 2**-52)).lower()
+
+    def _is_settled(self, part: _Part) -> bool:
+        return part.is_sure and part.top <= self._enough()
+
+    def _is_refuted(self) -> bool:
+        if self._ceiling is None:
+            return float(self._found.reached) == math.inf  # No float bounds it.
+        return bool(self._found.undefined or self._found.reached > self._ceiling)
+
+    def _is_over(self, worst: _Part) -> bool:
+        return self._is_refuted() or self._is_settled(worst)
 
     def _box(self, region: Sequence[Interval]) -> Box:
         return Box(dict(zip(self._variables, region, strict=True)))
 
-    def _bound(self, region: Region, enough: arb) -> tuple[arb, bool, int]:
-        """A bound, whether the formula may be undefined, and the axis to cut."""
-        top, doubtful, axis = self._bound_of(self._root, region, enough)
+    def _part(self, region: Region) -> _Part:
+        top, doubtful = self._bound(self._root, region)
         (low, high), *others = region
-        if (doubtful or top > enough) and not others and (low >= 1 or high <= -1):
-            far = factored(self._root, 1 if low > 0 else -1)
-            other, still, _ = self._bound_of(far, region, enough)
+        is_far = not others and (low >= 1 or high <= -1)
+        if is_far and (doubtful or top > self._enough()):
+            other, still = self._bound(
+                factored(self._root, 1 if low > 0 else -1), region
+            )
             top, doubtful = min(top, other), doubtful and still
-        return top, doubtful, axis
+        is_sure = self._ceiling is None or not doubtful
+        distance = max(max(low, -high, 0) for low, high in region)
+        return _Part(is_sure, top.neg(exact=True), distance, region)
 
-    def _bound_of(
-        self, root: Node, region: Region, enough: arb
-    ) -> tuple[arb, bool, int]:
+    def _bound(self, root: Node, region: Region) -> tuple[arb, bool]:
+        """A bound on a region, and whether the formula may be undefined in it."""
         sides = [intervals.between(*ends) for ends in region]
         box, quantity = self._box(sides), derivative(root) if self._order else root
         self._spent += _size(quantity)
         try:
             box[root]
         except Undefined:
-            return -_INF, True, 0
+            return -_INF, True
         doubtful, top = bool(box.doubts), box.or_everything(quantity).high
-        if doubtful or top <= enough:
-            return top, doubtful, 0
+        if doubtful or top <= self._enough():
+            return top, doubtful
 
-        slopes = [derivative(quantity, v) for v in self._variables]
-        self._spent += sum(map(_size, slopes))
-        rates = [box.or_everything(slope) for slope in slopes]
-        # Along a variable in which it is monotonic, the maximum is at one end. Along any
-        # other, the mean value theorem bounds how far it can rise above the centre.
-        anchor, rises = [], []
-        for (low, high), side, rate in zip(region, sides, rates, strict=True):
+        # Along a variable in which it is monotonic, the maximum is at one end. Along
+        # any other, the mean value theorem bounds how far it rises above the centre.
+        anchor, rise = list(sides), arb(0)
+        for i, (low, high) in enumerate(region):
+            slope = derivative(quantity, self._variables[i])
+            self._spent += _size(slope)
+            rate = box.or_everything(slope)
             at = high if rate.low >= 0 else low if rate.high <= 0 else middle(low, high)
-            anchor.append(side if at is None else intervals.between(at, at))
-            steps = (
-                intervals.NOTHING
-                if at is None
-                else intervals.subtract(side, anchor[-1])
-            )
-            rises.append(intervals.multiply(rate, steps).high)
+            if at is not None:
+                anchor[i] = intervals.between(at, at)
+                steps = intervals.subtract(sides[i], anchor[i])
+                rise += intervals.multiply(rate, steps).high
         start = self._box(anchor).or_everything(quantity).high
-        axis = max(range(len(rises)), key=rises.__getitem__)
-        return min(top, sum(rises, start).upper()), False, axis
+        return min(top, (start + rise).upper()), False
 
     def _value(self, point: Sequence[arb]) -> Interval | None:
         """The formula at a point, or None unless it is surely defined there."""
@@ -226,6 +228,19 @@ def _size(root: Node) -> int:
     return len(in_order([root]))
 
 
+def _halves(region: Region, domain: Region) -> list[Region]:
+    """Cut the side that spans most of the domain's, unless it holds no other float."""
+
+    def share(i: int) -> float:
+        return (region[i][1] - region[i][0]) / (domain[i][1] - domain[i][0])
+
+    axis = max(range(len(region)), key=share) if len(region) > 1 else 0
+    low, high = region[axis]
+    if (cut := middle(low, high)) is None:
+        return []
+    return [(*region[:axis], e, *region[axis + 1 :]) for e in ((low, cut), (cut, high))]
+
+
 def _centre(region: Region) -> Point:
     return tuple(ends[0] if (x := middle(*ends)) is None else x for ends in region)
 
@@ -249,19 +264,20 @@ def is_smooth(root: Node, low: float, high: float) -> bool:
     return not (box.seams or box.doubts)
 
 
-def seams(root: Node, low: float, high: float, most: int) -> list[float]:
-    """Where a formula may change its branch or have a pole, from `low` upward.
+def seams(root: Node, start: float, stop: float, most: int) -> list[float]:
+    """Where a formula may change its branch or have a pole, in order from `start`.
 
     It stops at `most` places, or at the work that so many would take.
     """
     found: list[float] = []
-    waiting = [(low, high)]
-    for _ in range(128 * most):
+    waiting = [(start, stop)]
+    for _ in range(32 * most):
         if not waiting or len(found) == most:
             break
-        if not is_smooth(root, *(ends := waiting.pop())):
+        near, far = waiting.pop()
+        if not is_smooth(root, *(ends := sorted((near, far)))):
             if (cut := middle(*ends)) is None:
-                found.append(ends[0])
+                found.append(near)
             else:
-                waiting += (cut, ends[1]), (ends[0], cut)
+                waiting += (cut, far), (near, cut)
     return found

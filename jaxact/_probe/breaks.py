@@ -1,4 +1,4 @@
-"""Locate the jumps and kinks of a function, with no hints.
+"""Locate the jumps and kinks of a function, from its values.
 
 There are two steps. First, each panel is split until a polynomial fits the function on
 it; a panel that gets very narrow that way is a suspect. Second, each suspect is looked
@@ -9,6 +9,7 @@ Every array below has one entry for each panel or suspect.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from jaxact._probe.curve import Curve
 from jaxact._probe.rounding import noise, precision, roundest, scale
 from jaxact._probe.run import Floats, Mask
 
+_AROUND = 0.9871, 1.0137  # The ends of a panel around a seam, relative to it.
+_CLOSING_IN = np.outer([-1, 0, 1], 2.0 ** -np.arange(4, 40)).ravel()
 _PARTS = 7  # of a split panel. It is odd, so that the panel's middle is never an edge.
 _FINEST = 1e-10  # The width, relative to max(|x|, 1), at which splitting stops.
 _MAX_SPLITS = 4096  # In one round. Past that, those nearest to 0 go on.
@@ -33,7 +36,7 @@ _RESOLUTION = 1e-6  # Breaks closer together than this count as one.
 
 
 class Survey(NamedTuple):
-    """A function on about [-1000, 1000].
+    """A function on about [-1000, 1000], and around any other places that were named.
 
     Attributes:
         x: Ascending points, dense enough to resolve it.
@@ -50,9 +53,19 @@ class Survey(NamedTuple):
     poles: Floats
 
 
-def survey(f: Curve) -> Survey:
-    """Sample a curve that carries its slope, and find its breaks."""
-    x, values, suspects = _refine(f)
+def survey(
+    f: Curve, seams: Sequence[float] = (), peaks: Sequence[float] = ()
+) -> Survey:
+    """Sample a curve that carries its slope, and find its breaks.
+
+    It also searches around `seams`, and samples ever closer to `peaks`.
+    """
+    around_seams = panels.nodes(np.sort(np.outer(seams, _AROUND)))
+    x, values, suspects = _refine(f, np.r_[panels.SURVEY, around_seams])
+    if peaks:
+        near = np.c_[peaks] + np.outer(np.maximum(np.abs(peaks), 1), _CLOSING_IN)
+        x = np.union1d(x, near)
+        values = f(x)[:2]
     if not suspects.size:
         return Survey(x, values, (), (), np.zeros(0))
     low, high = suspects.T
@@ -68,9 +81,8 @@ def survey(f: Curve) -> Survey:
     return Survey(x, values, jumps, kinks, np.extract(poles, poles))
 
 
-def _refine(f: Curve) -> tuple[Floats, Floats, Floats]:
+def _refine(f: Curve, x: Floats) -> tuple[Floats, Floats, Floats]:
     """Every point that was sampled, the values there, and the ends of each suspect."""
-    x = panels.SURVEY
     y, rough = _sample(f, x)
     points, values, suspects = [x.ravel()], [y.reshape(2, -1)], [np.zeros((0, 2))]
     while rough.any():

@@ -42,7 +42,7 @@ def parameter(name: str) -> Node:
 
 def formula(fn: Callable[..., Any], *parameters: str) -> Formula:
     """Trace an elementwise function in float64, with these keywords as variables."""
-    surrogates = []
+    surrogates: list[Any] = []
 
     def by_definition(
         definition: Definition, run: Callable[..., Any], *args: Any, **kwargs: Any

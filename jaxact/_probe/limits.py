@@ -5,14 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxact._exact import points
+from jaxact._exact.nodes import X
 from jaxact._probe.curve import Curve
+from jaxact._probe.formula import Formula
+from jaxact._probe.reference import floor
 from jaxact._probe.rounding import roundest, scale, tidy
 from jaxact._probe.run import Floats
+from jaxact._probe.secants import wrong_slopes
 
 # 64 points in each doubling. It stops at 2³², where a formula that cancels terms of
-# size x still has six digits.
+# size x still has six digits in float64. Exact values are taken up to 2²⁵⁶.
 LADDER = 2 ** np.linspace(0, 32, 32 * 64 + 1)
-_SPANS = 16  # The ladder is read in this many spans, of two doublings each.
+_EXACT_LADDER = LADDER[::2] ** 8
+_SPANS = 16  # The ladder is read in this many spans.
 _NEGLIGIBLE = 1e-8  # A limit under this share of the function's size reads as 0.
 _SIX_DIGITS = 1e-5  # Samples that agree this closely differ only by rounding.
 
@@ -32,19 +38,27 @@ class Tail(NamedTuple):
         return roundest(*sorted(self)) if close else math.nan
 
 
-def tails(f: Curve, order: int) -> tuple[Tail, Tail]:
-    """The left and the right tail of the value or of the slope."""
-    size = scale(f)[order]
+def tails(f: Curve, formula: Formula) -> list[tuple[Tail, Tail]]:
+    """The left and the right tail, of the value and then of the slope."""
+    sides = [list(f(sign * LADDER)) for sign in (-1, 1)]
+    if formula.root is not None:
+        has_own_slope = wrong_slopes(f, f, np.linspace(-25, 25, 400))[0].any()
+        for sign, side in zip((-1, 1), sides, strict=True):
+            at = {X: sign * _EXACT_LADDER}
+            exact = points.evaluate(formula.root, at, floor(np.float32))
+            side[:] = exact.value, side[1] if has_own_slope else exact.slopes[0]
+    return [(_tail(f, n, sides[0][n]), _tail(f, n, sides[1][n])) for n in (0, 1)]
 
-    def tail(x: Floats) -> Tail:
-        y = f(x)[order]
-        if not (finite := np.isfinite(y)).all():
-            y = y[: finite.argmin() * (_SPANS - 1) // _SPANS]  # Short of the overflow.
-        ends = -_upper_limit(-y, size), _upper_limit(y, size)
-        low, high = (0.0 if abs(end) < _NEGLIGIBLE * size else end for end in ends)
-        return Tail(tidy(f, low, order), tidy(f, high, order))
 
-    return tail(-LADDER), tail(LADDER)
+def _tail(f: Curve, order: int, y: Floats) -> Tail:
+    size, finite = scale(f)[order], np.flatnonzero(np.isfinite(y))
+    if finite.size and finite[-1] < y.size - 1:  # Stop short of an overflow.
+        finite = finite[: finite.size * (_SPANS - 1) // _SPANS]
+    if np.isinf(y[-1]) and finite.size < 2 * _SPANS:
+        return Tail(float(y[-1]), float(y[-1]))
+    ends = -_upper_limit(-y[finite], size), _upper_limit(y[finite], size)
+    low, high = (0.0 if abs(end) < _NEGLIGIBLE * size else end for end in ends)
+    return Tail(tidy(f, low, order), tidy(f, high, order))
 
 
 def _upper_limit(y: Floats, size: float) -> float:

@@ -1,8 +1,9 @@
-"""A formula's true values on millions of float32 inputs, from some thousands of exact ones.
+"""A formula's true values on millions of float32 inputs, from thousands of exact ones.
 
-Each binade is cut into pieces. A piece without a seam gets the polynomial through 16 exact
-values, if its last terms show that it has converged. Where a formula oscillates too fast
-for that, its own run in float64 serves, if it matches the exact values on the piece.
+Each binade, the floats between two powers of 2, is cut into pieces. A piece without a
+seam gets the polynomial through 16 exact values, if its last terms show that it has
+converged. Where a formula oscillates too fast for that, the function's own run in
+float64 serves, if it matches the exact values on that piece.
 """
 
 import bisect
@@ -49,7 +50,7 @@ _compiled_polynomial = jax.jit(_polynomial)
 
 
 def _fitted(y: Floats, low: float, high: float) -> Rows | None:
-    """The polynomials through `y`, if they are accurate relative to its least values."""
+    """The polynomials through `y`, if they are accurate beside its least values."""
     y = y.clip(-_HUGE, _HUGE)
     terms = y @ _FIT.T
     least = np.where(y.min(axis=1) * y.max(axis=1) > 0, abs(y).min(axis=1), 0)
@@ -70,7 +71,7 @@ def _fitted(y: Floats, low: float, high: float) -> Rows | None:
 
 
 def agree(a: Floats, b: Floats, tolerance: float = TOLERANCE) -> bool:
-    """Whether two sets of rows have the same value and slope, for float32's purposes."""
+    """Whether two sets of rows have one value and slope, for float32's purposes."""
     a, b = (np.clip(rows[:2], -_HUGE, _HUGE) for rows in (a, b))
     return np.allclose(a, b, tolerance, tolerance * _TINY, equal_nan=True)
 
@@ -116,7 +117,7 @@ class Pieces:
                 if firsts.size >= _OSCILLATES
                 else None
             )
-            left = []
+            left: list[int] = []
             for i, span in enumerate(zip(low.tolist(), high.tolist(), strict=True)):
                 rows = _fitted(true[:, i], *span)
                 if rows and not self._is_smooth(*span):

@@ -56,7 +56,7 @@ class _Exact:
         narrow = functools.partial(self.exactly, dtype=np.float32)
         self.quickly = Pieces(narrow, _InFloat64(fn).quickly, smooth)
 
-    def exactly(self, x: np.ndarray, reported: Any, dtype: DTypeLike = None) -> Floats:
+    def exactly(self, x: np.ndarray, reported: Any, dtype: Any = None) -> Floats:
         at = {X: x.astype(np.float64)}
         y, slopes, bend, rests = points.evaluate(
             self._root, at, floor(dtype or x.dtype)

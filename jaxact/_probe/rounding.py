@@ -33,9 +33,10 @@ def noise(f: Curve, x: Floats, y: Floats, order: int = 0) -> Floats:
 
 
 def roundest(low: float, high: float) -> float:
-    """The number with the fewest decimals from `low` to `high`."""
+    """The number with the fewest digits from `low` to `high`."""
     middle = float(low + high) / 2
-    tries = (round(middle, decimals) + 0.0 for decimals in range(17))
+    digits = len(f"{abs(middle):.0f}")  # before the point
+    tries = (round(middle, decimals) + 0.0 for decimals in range(1 - digits, 17))
     return next((x for x in tries if low <= x <= high), middle)
 
 

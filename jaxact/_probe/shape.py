@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from jaxact._probe import panels
 from jaxact._probe.breaks import Survey
 from jaxact._probe.curve import Curve
 from jaxact._probe.limits import LADDER, Tail
@@ -59,9 +60,9 @@ def value_range(f: Curve, s: Survey, ends: tuple[Tail, Tail]) -> Interval:
 
 def _everywhere(f: Curve, s: Survey) -> tuple[Floats, Floats]:
     """Finite samples of the value, from one end of the ladder to the other."""
-    far = LADDER[s.x[-1] < LADDER]
-    x = np.r_[-far[::-1], s.x, far]
-    y = np.r_[f(-far[::-1])[0], s.values[0], f(far)[0]]
+    far = LADDER[panels.SURVEY.max() < LADDER]
+    x = np.union1d(s.x, np.r_[-far, far])
+    y = f(x)[0]
     return x[np.isfinite(y)], y[np.isfinite(y)]
 
 

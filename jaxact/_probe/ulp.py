@@ -72,6 +72,13 @@ def error_at(
     x: Array, actual: Array, true: Array, rate: ArrayLike = 0.0, rest: ArrayLike = 0.0
 ) -> Array:
     """`error` in units, given the `rate` at which the true result changes with `x`."""
+    if actual.dtype == np.float64:
+        # Down here one ULP is subnormal, and XLA would flush it to 0.
+        is_small = (negligible(np.float64) <= abs(true)) & (abs(true) < 2.0**-900)
+        lift = jnp.where(is_small, 2.0**100, 1)
+        actual, true, rate, rest = (
+            jnp.multiply(v, lift) for v in (actual, true, rate, rest)
+        )
     return error(actual, true, change=rate * ulp(x, x.dtype), residual=rest)
 
 

@@ -25,7 +25,7 @@ from jaxact._probe.run import (
 from jaxact._probe.scan import COUNTS, ERRORS, Accuracy, Scanner
 from jaxact._probe.target import Target
 from jaxact._render import Report, table
-from jaxact._verify.blame import Tracer
+from jaxact._verify.blame import Blame
 from jaxact._verify.fault import Fault
 
 _FAULTY = 8  # An error of more units than this is a fault, and gets traced to its line.
@@ -67,14 +67,14 @@ class Audit(Report):
 
 
 def _by_cause(faults: tuple[Fault, ...]) -> Iterator[Text]:
-    """A paragraph for each cause, with all that it does."""
-    effects: dict[str, dict[str, list[str]]] = {}
-    for fault in faults:
-        cause = effects.setdefault(fault.cause, {})
-        cause.setdefault(fault.symptom, []).append(f"{fault.dtype} at {fault.x:.5g}")
-    for words, symptoms in effects.items():
-        lines = (f"\n  {symptom}: {', '.join(at)}" for symptom, at in symptoms.items())
-        yield Text(f"\n{words}{''.join(lines)}")
+    """A paragraph for each operation at fault, with all that it does."""
+    for place in dict.fromkeys(fault.place for fault in faults):
+        here = [fault for fault in faults if fault.place == place]
+        lines = ["", max((fault.cause for fault in here), key=len)]
+        for symptom in dict.fromkeys(fault.symptom for fault in here):
+            at = (f"{f.dtype} at {f.x:.5g}" for f in here if f.symptom == symptom)
+            lines.append(f"  {symptom}: {', '.join(at)}")
+        yield Text("\n".join(lines))
 
 
 def _cell(found: Accuracy, name: str) -> Text:
@@ -127,8 +127,8 @@ def audit(
         )
         if not accuracy.inputs:
             raise ValueError(f"No finite {dtype} lies in `domain`, {domain}. Widen it.")
-        tracer = Tracer(fn, truth, dtype, scanner.cotangents)
-        faults += (tracer.fault(*symptom) for symptom in _symptoms(accuracy))
+        blame = Blame(fn, truth, dtype, not scanner.cotangents)
+        faults += (blame.fault(*symptom) for symptom in _symptoms(accuracy))
         found[dtype.name] = accuracy
     return Audit(title(fn), truth.name, found, truth.is_exact, tuple(faults))
 
@@ -140,7 +140,7 @@ def _exhaust(scanner: Scanner) -> Accuracy:
 
 
 def _symptoms(found: Accuracy) -> Iterator[tuple[str, int, float]]:
-    """Each fault in words, with the order of the derivative and an input that has it."""
+    """Each fault in words, with the derivative's order and an input that has it."""
     for order, what in enumerate(("value", "slope")):
         worst = getattr(found, f"{what}_units")
         if worst.error > _FAULTY and math.isfinite(worst.actual):

@@ -10,6 +10,8 @@ from jaxact import meanfield
 from jaxact._probe import limits, shape
 from jaxact._probe.breaks import survey
 from jaxact._probe.curve import curve
+from jaxact._probe.formula import formula
+from jaxact._probe.landmarks import landmarks
 from jaxact._probe.run import settings
 from jaxact._probe.target import Activation, Target, lookup, titled
 from jaxact._verify import description, verdicts
@@ -27,7 +29,7 @@ def describe(*fns: Target, **named: Target) -> Comparison: ...
 def describe(*fns: Target, **named: Target) -> Description | Comparison:
     """Measure the mathematical properties of an activation, or compare several.
 
-    Everything comes from running the function in float64. It is evidence, not proof.
+    Everything comes from samples, so it is evidence. For a proof, see `prove`.
 
     Args:
         fns: Elementwise JAX callables, or registered names.
@@ -47,9 +49,10 @@ def describe(*fns: Target, **named: Target) -> Description | Comparison:
 
 def _describe(name: str, fn: Target) -> Description:
     f = curve(fn, 1)
-    s = survey(f)
-    ends = limits.tails(f, 0)
-    left, right = (tail.limit for tail in limits.tails(f, 1))
+    exact = formula(lookup(fn))
+    s = survey(f, *landmarks(exact.root))
+    ends, slopes = limits.tails(f, exact)
+    left, right = (tail.limit for tail in slopes)
     zones = shape.dead_zones(f, s)
     symmetry, asymmetry = shape.symmetry(f, s)
     moments, no_moments = _attempt(meanfield.moments, fn)

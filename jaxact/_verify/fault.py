@@ -36,6 +36,8 @@ class Fault:
             operation outside its domain, "rounding" that a later operation magnifies,
             "wrong derivative", or "unknown" if no single operation explains it.
         operation: JAX's name for the operation at fault.
+        backward: Whether that is a part of the backward pass, which JAX derives from
+            the line.
         file: The file that holds it; empty if it is in no code of yours or of `jax.nn`.
         line: Its line in that file.
         cure: The usual repair, if there is one.
@@ -46,14 +48,21 @@ class Fault:
     x: float
     kind: Kind = "unknown"
     operation: str = ""
+    backward: bool = False
     file: str = ""
     line: int = 0
     cure: str = ""
 
     @property
-    def cause(self) -> str:
-        """The kind, the operation, the line and the cure, in words."""
+    def place(self) -> str:
+        """The kind, the operation and the line, in words."""
         if self.kind == "unknown":
-            return f"No single operation explains it. {self.cure}".strip()
-        place = f" at {self.file}:{self.line}" if self.file else ""
-        return f"{_HEADINGS[self.kind]} `{self.operation}`{place}. {self.cure}".strip()
+            return "No single operation explains it."
+        where = " in the backward pass" * self.backward
+        where += f" at {self.file}:{self.line}" if self.file else ""
+        return f"{_HEADINGS[self.kind]} `{self.operation}`{where}."
+
+    @property
+    def cause(self) -> str:
+        """The same, with the cure."""
+        return f"{self.place} {self.cure}".strip()

@@ -97,7 +97,7 @@ def prove(
 
     Args:
         fn: An elementwise JAX callable, or a registered name.
-        range: It never leaves (low, high). Both bounds are included, and may be infinite.
+        range: It stays from low to high, both included. They may be infinite.
         monotonic: True or "increasing" if it never falls, and "decreasing" if it never
             rises.
         lipschitz: |f(a) − f(b)| is at most this times |a − b|.
@@ -143,8 +143,8 @@ def _claims(
         claims["never rises"] = [_Limit(1, 1, 0)]
     elif monotonic is not None:
         raise ValueError(
-            f'`monotonic` must be True, "increasing" or "decreasing", got {monotonic!r}. '
-            "To show that a function is not monotonic, have each direction refuted."
+            f'`monotonic` must be True, "increasing" or "decreasing", got '
+            f"{monotonic!r}. To show that it is neither, have each direction refuted."
         )
     if lipschitz is not None:
         if not 0 <= (most := float(lipschitz)) < math.inf:

@@ -105,6 +105,14 @@ class Shadow:
         ]
         return {v: worst(v) for v in arrays}, ties
 
+    def is_backward(self, op: Op) -> bool:
+        """Whether the first output, the value, can do without this operation."""
+        needed = {self.program.outputs[0]}
+        for other in reversed(self.program.ops):
+            if not needed.isdisjoint(other.outputs):
+                needed.update(other.inputs)
+        return needed.isdisjoint(op.outputs)
+
     def line(self, op: Op) -> tuple[str, int]:
         return places.line([*flat.follow(self._jaxpr, op.path)], or_jax_nn=True)
 

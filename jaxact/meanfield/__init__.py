@@ -20,6 +20,7 @@ from jaxact.meanfield._self_normalizing import (
     self_normalizing,
     solve_selu,
 )
+from jaxact.meanfield._selu_proof import SeluProof, prove_selu
 from jaxact.meanfield._shaped import Shaped
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Moments",
     "Propagation",
     "SeluConstants",
+    "SeluProof",
     "Shaped",
     "dks",
     "edge_of_chaos",
@@ -37,6 +39,7 @@ __all__ = [
     "moment_map",
     "moments",
     "propagate",
+    "prove_selu",
     "self_normalizing",
     "solve_selu",
     "tat",

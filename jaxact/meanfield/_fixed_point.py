@@ -1,5 +1,6 @@
 """Klambauer's map from one layer's moments to the next's, and where it leads."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -11,7 +12,7 @@ from jaxact._probe.curve import Curve, curve
 from jaxact._probe.run import Floats
 from jaxact._probe.target import Target
 from jaxact.meanfield import _checks
-from jaxact.meanfield._gaussian import IntegralOverflow, sample
+from jaxact.meanfield._gaussian import IntegralOverflow, IntegrationError, sample
 from jaxact.meanfield._moments import (
     Moments,
     gaussian_moments,
@@ -23,7 +24,8 @@ from jaxact.meanfield._moments import (
 Verdict = Literal["attracted", "marginal", "collapses", "explodes"]
 
 _COLLAPSED = 1e-12  # A variance that has fallen this far counts as 0,
-_EXPLODED = 1e6  # and one that has grown by this factor counts as infinite.
+_EXPLODED = 1e6  # and one that has grown by this factor counts as infinite,
+_PAST_FLOAT32 = 2.0**256  # if it still grows at every scale from there up to this.
 _SETTLED = 1e-11  # A relative move under this is the integrals' own error.
 _NUDGE = 1e-3  # The relative move off a fixed point that repels.
 _TRUSTED = 0.2  # The relative move over which the map is taken to be linear.
@@ -128,9 +130,11 @@ def _follow(f: Curve, omega: float, tau: float) -> FixedPoint:
         return FixedPoint(float(mean), float(var), jacobian, verdict)
 
     for _ in range(_MAX_LEAPS):
+        if _size(point) > ceiling:
+            if (turn := _where_growth_ends(f, point, omega, tau)) is None:
+                return result(math.nan, math.inf, "explodes")
+            point, ceiling = turn, _EXPLODED * _size(turn)
         mean, var = point
-        if var + mean**2 > ceiling:
-            return result(math.nan, math.inf, "explodes")
         try:
             drift, jacobian, size = layer = _layer(f, point, omega, tau)
         except IntegralOverflow:
@@ -165,6 +169,23 @@ def _follow(f: Curve, omega: float, tau: float) -> FixedPoint:
         f"the moment map of {f.name} did not converge at omega = {omega:g}, tau = "
         f"{tau:g}: the moments cycle. Iterate moment_map to see them."
     )
+
+
+def _size(point: Floats) -> float:
+    return float(point[0] ** 2 + point[1])
+
+
+def _where_growth_ends(
+    f: Curve, point: Floats, omega: float, tau: float
+) -> Floats | None:
+    """A larger signal that a layer shrinks, as it does once a bounded `f` saturates."""
+    with contextlib.suppress(IntegrationError):
+        while _size(point) < _PAST_FLOAT32:
+            after = np.array(gaussian_moments(f, point[0] * omega, point[1] * tau))
+            if _size(after) < (1 - _NUDGE) * _size(point):
+                return point
+            point = point * [1e2, 1e4]
+    return None
 
 
 def _leap(layer: _Layer) -> tuple[Floats, int]:

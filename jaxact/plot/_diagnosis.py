@@ -4,18 +4,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from jaxact._diagnose.report import SHARES, Diagnosis
-from jaxact.plot._style import tidy
+from jaxact.plot._style import Given, figure_of, panels, require, tidy
 
 _NAMED = 24  # the most layers whose names fit under the axis
 
 
-def diagnosis(report: Diagnosis) -> Figure:
+def diagnosis(report: Diagnosis, *, ax: Given = None) -> Figure:
     """Draw each layer's dead, saturated and dormant shares, and its signal's size.
 
     A red band marks a layer with non-finite outputs.
 
     Args:
         report: What `jaxact.diagnose` returned.
+        ax: Two matplotlib axes of your own to draw in.
     """
     if not isinstance(report, Diagnosis):
         raise TypeError(
@@ -24,8 +25,9 @@ def diagnosis(report: Diagnosis) -> Figure:
         )
     if not (layers := report.layers):
         raise ValueError(f"There is nothing to draw. {report.findings[0]}")
-    figure = Figure((7, 5), layout="constrained")
-    shares, signal = figure.subplots(2, sharex=True)
+    found = panels(ax, (7, 5), 2, 1, sharex=True)
+    require(found, len(found) == 2, "two, for the shares and for the signal")
+    shares, signal = found
     for name, marker in zip(SHARES, "os^", strict=True):
         values = [getattr(layer, name) for layer in layers]
         shares.plot(values, marker=marker, fillstyle="none", label=name)
@@ -48,4 +50,4 @@ def diagnosis(report: Diagnosis) -> Figure:
             axes.axvspan(n - 0.5, n + 0.5, color="red", alpha=0.15, linewidth=0)
         axes.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
         tidy(axes)
-    return figure
+    return figure_of(shares)

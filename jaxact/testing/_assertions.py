@@ -13,6 +13,7 @@ from jaxact._core.precision import working_dtype
 from jaxact._probe import cotangents, limits, shape
 from jaxact._probe import ulp as ulps
 from jaxact._probe.curve import curve, resolve
+from jaxact._probe.formula import formula
 from jaxact._probe.run import (
     ALL_DTYPES,
     EVERYWHERE,
@@ -258,7 +259,7 @@ def assert_non_saturating(
         raise ValueError(f"`side` must be one of {list(ruled_out)}, got {side!r}.")
     f = curve(fn, 1)
     with settings():
-        tails = limits.tails(f, 1)
+        tails = limits.tails(f, formula(lookup(fn)))[1]
     for sides in ruled_out[side]:
         if witness := verdicts.saturation((tails[0].limit, tails[1].limit), sides):
             x = -100.0 if sides == left else 100.0

@@ -10,7 +10,7 @@ from jaxact._core.definition import Record, definition_of
 from jaxact._core.naming import title
 from jaxact._lookup import find, plain_form
 from jaxact._probe.curve import curve
-from jaxact._probe.run import batched, orders
+from jaxact._probe.run import EVERYWHERE, batched, orders
 from jaxact._probe.target import Target
 from jaxact._verify.describe import describe
 from jaxact.testing._assertions import assert_accurate, assert_monotonic, assert_range
@@ -47,11 +47,17 @@ def check_claims(fn: Target) -> None:
                 f"{record.name} has no default for `{missing[0]}`. Give the value to "
                 f"check at: claims=jaxact.Claims(params={{{missing[0]!r}: ...}})."
             )
-        check_activation(record)
+        check_activation(record, domain=_inside(record))
         _check_formula(record)
         _check_exact_points(record)
         _check_description(record)
         _check_in_float32(record)
+
+
+def _inside(record: Record) -> tuple[float, float]:
+    """Its domain without the ends, where it may be infinite."""
+    low, high = record.claims.domain
+    return math.nextafter(low, high), math.nextafter(high, low)
 
 
 def _close(claimed: object, found: object) -> bool:
@@ -65,6 +71,7 @@ def _check_formula(record: Record) -> None:
     if record.claims.textbook is None:
         return
     x = 4 * np.sin(np.arange(1.0, 1000))
+    x = x[(record.claims.domain[0] < x) & (x < record.claims.domain[1])]
     got, want = curve(record)(x)[0], curve(plain_form(record))(x)[0]
     if (wrong := ~np.isclose(got, want, 1e-9, 1e-12)).any():
         i = wrong.argmax()
@@ -73,9 +80,9 @@ def _check_formula(record: Record) -> None:
 
 
 def _check_exact_points(record: Record) -> None:
-    """What it returns at ±inf and at each seam."""
+    """What it returns at the ends of its domain and at each seam."""
     __tracebackhide__ = True
-    claims, ends = record.claims, (-math.inf, math.inf)
+    claims, ends = record.claims, record.claims.domain
     values = dict(zip(ends, claims.limits or (), strict=False))
     slopes = dict(zip(ends, claims.slopes or (), strict=False)) | claims.seams
     run = batched(jax.jit(orders(record, 0, 1)), np.float32)
@@ -88,15 +95,15 @@ def _check_exact_points(record: Record) -> None:
 
 def _check_description(record: Record) -> None:
     __tracebackhide__ = True
-    claims = record.claims
+    claims, everywhere = record.claims, record.claims.domain == EVERYWHERE
     verdicts = {
         "symmetry": claims.symmetry,
         "zero_centered": claims.zero_centered,
         "self_normalizing": claims.self_normalizing,
     }
     numbers = {
-        "limits": claims.limits,
-        "slopes": claims.slopes,
+        "limits": claims.limits if everywhere else None,
+        "slopes": claims.slopes if everywhere else None,
         "jumps": tuple(sorted(claims.jumps)) or None,
         "kinks": tuple(sorted(claims.kinks)) or None,
     }
@@ -116,11 +123,13 @@ def _check_description(record: Record) -> None:
 
 def _check_in_float32(record: Record) -> None:
     __tracebackhide__ = True
-    claims = record.claims
+    claims, domain = record.claims, _inside(record)
     if claims.range:
-        assert_range(record, *claims.range)
+        assert_range(record, *claims.range, domain=domain)
     if claims.monotonic:
-        assert_monotonic(record, ulp=claims.bounds and 2 * claims.bounds[0])
+        assert_monotonic(
+            record, ulp=claims.bounds and 2 * claims.bounds[0], domain=domain
+        )
     for order, bound in enumerate(claims.bounds or ()):
         units = order > 0 or claims.value_in_units
-        assert_accurate(record, record, bound, order=order, units=units)
+        assert_accurate(record, record, bound, order=order, units=units, domain=domain)

@@ -50,6 +50,10 @@ def show(x: float, dtype: np.dtype) -> str:
         return next((t for t in texts if dtype.type(float(t)) == dtype.type(x)), "nan")
 
 
+def expected(true: float) -> str:
+    return f"{true:.7g}" if math.isfinite(true) else "a finite number"
+
+
 def require(name: str, fault: str | None) -> None:
     """Fail with the fault, if there is one."""
     __tracebackhide__ = True

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxact._core.naming import title
-from jaxact._probe.run import (
+from jaxact._probe.run import EVERYWHERE, Domain, (
     ALL_DTYPES,
     DTypes,
     Floats,
@@ -18,7 +18,7 @@ from jaxact._probe.run import (
 )
 from jaxact._probe.target import Target, lookup
 from jaxact.testing import strategies
-from jaxact.testing._search import EVERYWHERE, Domain, explore, inputs, require, show
+from jaxact.testing._search import explore, inputs, require, show
 
 
 def assert_simplex(

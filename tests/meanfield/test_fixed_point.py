@@ -1,6 +1,7 @@
 import math
 
 import jax.numpy as jnp
+import mpmath
 import numpy as np
 import pytest
 
@@ -81,3 +82,18 @@ def test_bad_arguments():
         meanfield.moment_map("selu", 0, 0, tau=-1)
     with pytest.raises(ValueError, match="tau must be positive"):
         meanfield.fixed_point("selu", tau=0)
+
+
+def test_a_bounded_function_does_not_explode_however_far_its_bound():
+    point = meanfield.fixed_point(lambda x: jnp.clip(2 * x, -5000, 5000))
+
+    def clipped_variance(var):  # of clip(z, -c, c) for z ~ N(0, 4 var)
+        c = 5000 / mpmath.sqrt(4 * var)
+        inner = mpmath.erf(c / mpmath.sqrt(2)) - 2 * c * mpmath.npdf(c)
+        return 4 * var * inner + 5000**2 * 2 * mpmath.ncdf(-c)
+
+    true = mpmath.findroot(lambda var: clipped_variance(var) - var, 2e7)
+    assert (point.verdict, point.var) == ("attracted", pytest.approx(float(true), 1e-8))
+    # Nor does one that grows more slowly than its input.
+    root = meanfield.fixed_point(lambda x: 1e4 * jnp.sign(x) * jnp.sqrt(abs(x)))
+    assert root.var == pytest.approx(1e16 * 2 / math.pi, 1e-6)

@@ -184,3 +184,11 @@ def test_monotonic_allows_a_step_back_of_10_ulp():
     testing.assert_monotonic(stepping_back(10))
     with fails("is not monotonic"):
         testing.assert_monotonic(stepping_back(11))
+
+
+def test_a_small_falling_tail_is_not_taken_for_rounding():
+    for dtype in "bfloat16", "float16":
+        with pytest.raises(AssertionError, match=f"not monotonic in {dtype}"):
+            testing.assert_monotonic("gelu", dtypes=dtype, domain=(-9, -3.5))
+    with pytest.raises(AssertionError, match="not monotonic in bfloat16"):
+        testing.assert_monotonic("gelu", dtypes="bfloat16", domain=(-9, -2.5))

@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 import jaxact
-from jaxact._probe.scan import CHUNK, Accuracy, Scanner
+from jaxact._probe.pieces import CHUNK
+from jaxact._probe.reference import Reference
+from jaxact._probe.scan import Accuracy, Scanner
+from jaxact._probe.ulp import sweep
 
 ONE = 0x3F800000
 
@@ -44,7 +47,7 @@ def test_the_worst_error_is_the_one_mpmath_sees():
     spacing = float(abs(np.spacing(np.float32(true))))
     assert error == pytest.approx(float(abs(actual - true)) / spacing, rel=1e-6)
     assert error > 1
-    assert "jnp.tanh against itself" in str(report)
+    assert "jnp.tanh against its exact formula" in str(report)
     assert f"{error:.3g} at {x:.5g}" in str(report)
     stored = json.loads(json.dumps(report.to_dict()))["dtypes"]["float32"]
     assert Accuracy.from_dict(stored) == report["float32"]
@@ -60,17 +63,106 @@ def test_only_a_reference_catches_a_wrong_formula():
     assert found.nonfinite_values > 0  # The true value does not overflow.
 
 
-def test_an_overflow_of_the_reference_is_counted_and_not_judged():
+def test_a_loss_that_float64_shares_is_counted():
+    x = np.arange(2**16, dtype=np.uint16).view(jnp.bfloat16)
+    x = x[np.isfinite(x.astype(np.float32))]
+    flat = x[np.asarray(jax.jit(jax.vmap(jax.grad(jnp.tanh)))(x) == 0)].astype(float)
+    lost = sum(mpmath.sech(v) ** 2 >= 2.0**-110 for v in flat[abs(flat) < 100])
+    report = jaxact.audit(jnp.tanh, dtypes="bfloat16")
+    assert (report["bfloat16"].lost_slopes, report.exact) == (lost, True)
+    assert lost == 892
+
+
+def test_a_reference_that_overflows_in_float64_is_still_exact():
     found = jaxact.audit("softplus", jaxact.textbook("softplus"), dtypes="float16")
-    assert found["float16"].witnesses == {"unverified": 710}
+    assert found["float16"].witnesses == {}
     assert found["float16"].value_ulp.error <= 0.6
+
+
+def test_where_the_formula_is_undefined_nothing_is_judged():
+    found = jaxact.audit(jnp.sqrt, dtypes="float16")["float16"]
+    assert found.unverified == found.nonfinite_values == 2**15 - 2**10 - 1
+    assert found.value_ulp.error <= 0.5
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "float16"])
+def test_a_domain_limits_the_inputs(dtype):
+    found = jaxact.audit(jnp.log, dtypes=dtype, domain=(1, 2))[dtype]
+    assert found.witnesses == {}
+    assert 1 <= found.value_ulp.x <= 2
+    expected = {"bfloat16": 2**7 + 1, "float16": 2**10 + 1}
+    assert (
+        found.inputs == expected[dtype] if dtype in expected else found.inputs > 50_000
+    )
+
+
+def test_float64_is_measured_to_a_fraction_of_its_ulp():
+    error, x, actual, _ = jaxact.audit(jnp.tanh, dtypes="float64")["float64"].value_ulp
+    with mpmath.workprec(200):
+        distance = abs(actual - mpmath.tanh(x))
+    assert error == pytest.approx(float(distance) / math.ulp(actual), rel=1e-6)
+    # Down to where one ULP is subnormal.
+    ours = jaxact.audit("sigmoid", dtypes="float64", domain=(-700, -660))["float64"]
+    assert 0.4 < ours.value_ulp.error < 3
+
+
+def test_a_primitive_with_no_exact_rule_is_named():
+    report = jaxact.audit(jax.scipy.special.i0e, dtypes="float16")
+    assert not report.exact
+    assert "own run in float64 (no exact rule for bessel_i0e)" in str(report)
+    assert 0.4 < report["float16"].value_ulp.error < 1
+    with pytest.raises(ValueError, match="bessel_i0e, so float64 could only"):
+        jaxact.audit(jax.scipy.special.i0e, dtypes="float64")
+
+
+def test_a_surrogate_is_a_wrong_slope_unless_it_is_declared():
+    def spike(x):
+        smooth = jaxact.tanh(x)
+        return (x > 0).astype(x.dtype) + (smooth - jax.lax.stop_gradient(smooth))
+
+    def error(fn, **options):
+        found = jaxact.audit(fn, dtypes="float16", domain=(-4, 4), **options)
+        return found["float16"].slope_ulp.error
+
+    assert error(spike) > 1000
+    assert error(spike, surrogate="sigmoid") > 1000
+    assert max(error(spike, surrogate=True), error(spike, surrogate="tanh")) <= 1
+    assert error(jaxact.get("step", surrogate="tanh")) <= 1
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        "gelu",
+        lambda x: jnp.exp(x) - 1,
+        lambda x: jnp.where(x > 0.3, x + jnp.sin(30 * x), jnp.sqrt(abs(x))),
+        pytest.param(jnp.round, marks=pytest.mark.slow),
+    ],
+)
+def test_the_estimates_for_float32_match_the_exact_values(fn):
+    reference, x = Reference(fn), sweep("float32", 2**12)
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        quick, exact = (
+            f(x, np.zeros(x.size)) for f in (reference.quickly, reference.exactly)
+        )
+    np.testing.assert_allclose(quick[:2], exact[:2], 2.0**-32, 2.0**-150)
+
+
+def test_a_bump_that_the_estimates_miss_is_no_error():
+    def bump(x):
+        return 1 + jnp.exp(-(((x - 3.3125) * 2.0**14) ** 2))
+
+    found = jaxact.audit(bump, dtypes="float32", domain=(3.31, 3.32))["float32"]
+    assert found.value_ulp.error < 2
 
 
 def test_a_range_of_bit_patterns_finds_one_bad_input_and_merges():
     bad = np.uint32(ONE + 3 * CHUNK + 17).view(np.float32).item()
-    scanner = Scanner(
-        lambda x: x + (x == bad).astype(x.dtype) * 2.0**-20, lambda x: x, "float32"
-    )
+
+    def faulty(x):
+        return x + (x == bad).astype(x.dtype) * 2.0**-20
+
+    scanner = Scanner(faulty, Reference(faulty, lambda x: x), "float32")
     start, middle, stop = ONE - 5, ONE + CHUNK + 3, ONE + 5 * CHUNK + 1
     steps = []
     whole = scanner.patterns(start, stop, steps.append)
@@ -83,7 +175,10 @@ def test_a_range_of_bit_patterns_finds_one_bad_input_and_merges():
 
 
 def test_skipping_quiet_chunks_changes_no_result():
-    scanner = Scanner(lambda x: jnp.exp(x * 3.0), None, "float32")
+    def fn(x):
+        return jnp.exp(x * 3.0)
+
+    scanner = Scanner(fn, Reference(fn), "float32")
     starts = range(bits(9), bits(9) + 8 * CHUNK, CHUNK)
     apart = sum((scanner.patterns(i, i + CHUNK) for i in starts), Accuracy())
     assert scanner.patterns(starts.start, starts.stop) == apart
@@ -106,7 +201,9 @@ def test_exhaustive_asks_for_every_pattern_and_shows_progress(monkeypatch, capsy
 def test_bad_arguments_are_refused():
     with pytest.raises(ValueError, match="not elementwise"):
         jaxact.audit(jax.nn.softmax)
-    with pytest.raises(ValueError, match="one of float32, bfloat16, float16"):
-        jaxact.audit("relu", dtypes="float64")
+    with pytest.raises(ValueError, match="one of float64, float32, bfloat16"):
+        jaxact.audit("relu", dtypes="int32")
+    with pytest.raises(ValueError, match="No finite float16 lies in `domain`"):
+        jaxact.audit("relu", dtypes="float16", domain=(1e5, 1e6))
     with pytest.raises(ValueError, match=r"Write it with jax\.numpy"):
         jaxact.audit("tanh", np.tanh)

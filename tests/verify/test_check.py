@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxact
-from jaxact.testing import _search, check_activation
+from jaxact.testing import _search, assert_accurate, check_activation
 
 
 def with_slope(value, slope):
@@ -35,10 +35,19 @@ def wrong_eagerly(x):
     return jnp.tanh(x) * (1.0 if isinstance(x, jax.core.Tracer) else 1.01)
 
 
-def wrong_backward():
+def with_backward(rule):
     fn = jax.custom_vjp(lambda x: jnp.tanh(x))
-    fn.defvjp(lambda x: (jnp.tanh(x), x), lambda x, g: (-sech2(x) * g,))
+    fn.defvjp(lambda x: (jnp.tanh(x),) * 2, lambda y, g: (rule(1 - y * y, g),))
     return fn
+
+
+NOT_LINEAR = {
+    "cotangent ignored": with_backward(lambda slope, g: slope),
+    "cotangent's size": with_backward(lambda slope, g: slope * abs(g)),
+    "cotangent's sign": with_backward(lambda slope, g: slope * jnp.sign(g)),
+    "cotangent clipped": with_backward(lambda slope, g: slope * jnp.clip(g, -1, 1)),
+    "cotangents mixed": with_backward(lambda slope, g: slope * g.mean()),
+}
 
 
 FAULTS = {
@@ -96,7 +105,8 @@ FAULTS = {
         only_in(jnp.float16, with_slope(jnp.tanh, lambda x: 2 * sech2(x))),
         "wrong slope in float16",
     ),
-    "wrong backward pass": (wrong_backward(), "expected 1, got -1"),
+    "wrong backward pass": (with_backward(lambda s, g: -s * g), "expected 1, got -1"),
+    **{name: (fn, "not linear in its cotangent") for name, fn in NOT_LINEAR.items()},
     "stopped gradient": (
         lambda x: x * jax.lax.stop_gradient(jax.nn.sigmoid(x)),
         "not its derivative",
@@ -134,8 +144,10 @@ SOUND = {
     "jax.nn.silu": jax.nn.silu,
     "jax.nn.hard_sigmoid": jax.nn.hard_sigmoid,
     "snake": lambda x: x + jnp.sin(x) ** 2,
-    "oscillating": lambda x: jnp.sin(0.7 * x),
-    "square wave": lambda x: jnp.sign(jnp.sin(0.7 * x)),
+    "oscillating": jaxact.activation(lambda x: jnp.sin(0.7 * x)),
+    "square wave": jaxact.activation(lambda x: jnp.sign(jnp.sin(0.7 * x))),
+    "a sound backward pass": with_backward(lambda slope, g: slope * g),
+    "no exact rule": lambda x: x + jax.scipy.special.i0e(jnp.clip(x, -1, 1) + 2),
     "kink between floats": lambda x: jnp.maximum(x, 0.1),
     "jump between floats": lambda x: jnp.where(x > 0.3, x, -1),
     "steep": lambda x: jnp.tanh(50 * x),
@@ -165,3 +177,90 @@ def test_a_domain_limits_the_inputs():
         check_activation(jnp.log, domain=(-1, 100), dtypes="float16")
     with pytest.raises(ValueError, match="No finite float32 lies from 2 to 1"):
         check_activation(jnp.log, domain=(2, 1))
+
+
+def test_the_tolerance_in_16_bits_does_not_grow_with_the_frequency():
+    def wave(x):
+        return jnp.sin(30 * x)
+
+    with pytest.raises(
+        AssertionError, match=r"(?s)wrong value in bfloat16.* in float32"
+    ):
+        check_activation(wave, dtypes="bfloat16", domain=(-20, 20))
+    check_activation(jaxact.activation(wave), dtypes="bfloat16", domain=(-20, 20))
+
+
+def test_a_loss_that_float64_shares_is_found():
+    with pytest.raises(
+        AssertionError, match=r"(?s)wrong value in float32.*Cancellation"
+    ):
+        check_activation(
+            lambda x: (jnp.tanh(x) + 1e20) - x * 0 - 1e20, dtypes="float32"
+        )
+
+
+def test_a_vertical_tangent_is_no_wrong_slope():
+    def cusp(x):
+        return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, abs(x))))
+
+    check_activation(cusp, dtypes="float32")
+
+
+def test_without_an_exact_rule_secants_find_a_wrong_slope():
+    fn = with_slope(jax.scipy.special.i1e, jnp.cos)
+    with pytest.raises(AssertionError, match=r"(?s)not its derivative.*bessel_i1e"):
+        check_activation(fn, dtypes="float32", domain=(-9, 9))
+
+
+@pytest.mark.parametrize("name", NOT_LINEAR)
+def test_the_other_tools_see_a_misused_cotangent_too(name):
+    fn, options = NOT_LINEAR[name], {"dtypes": "float16", "domain": (0.25, 0.5)}
+    report = jaxact.audit(fn, **options)
+    assert report["float16"].slope_ulp.error > 100
+    assert "multiply the cotangent" in report.faults[0].cure
+    with pytest.raises(AssertionError, match="inaccurate slope"):
+        assert_accurate(fn, "tanh", 8, order=1, **options)
+
+
+def scaled_tanh(by_alpha, value=jnp.tanh):
+    @jaxact.derivatives(
+        lambda x, alpha: alpha * jax.jvp(value, (x,), (x * 0 + 1,))[1], by_alpha
+    )
+    def fn(x, alpha=1.0):
+        return alpha * value(x)
+
+    return fn
+
+
+QUICK = {"dtypes": "float32", "domain": (-8, 8)}
+
+
+@pytest.mark.parametrize("value", [jnp.tanh, jax.scipy.special.i1e])
+def test_the_slope_in_a_parameter_is_checked(value):
+    options = QUICK | {"params": {"alpha": (0.5, 2)}}
+    check_activation(scaled_tanh(lambda x, alpha: value(x), value), **options)
+    wrong = scaled_tanh(lambda x, alpha: alpha * value(x), value)  # Right only at 1.
+    with pytest.raises(
+        AssertionError, match="wrong slope in alpha: at x = .*, alpha = "
+    ):
+        check_activation(wrong, **options)
+
+
+def test_an_activation_s_parameters_are_checked_without_being_asked():
+    wrong = scaled_tanh(lambda x, alpha: alpha * jnp.tanh(x))
+    check_activation(wrong, **QUICK)
+    with pytest.raises(AssertionError, match="wrong slope in alpha"):
+        check_activation(jaxact.activation(wrong), **QUICK)
+
+
+def test_a_range_of_a_parameter_includes_zero_and_needs_no_default():
+    def snake(x, alpha):
+        return x + jnp.sin(alpha * x) ** 2 / alpha
+
+    check_activation(snake, params={"alpha": (0.1, 3)}, **QUICK)
+    with pytest.raises(AssertionError, match="non-finite value: at x = 0, alpha = 0,"):
+        check_activation(snake, params={"alpha": (-1, 3)}, **QUICK)
+    with pytest.raises(TypeError, match="unexpected keyword argument 'beta'"):
+        check_activation(snake, params={"beta": (0, 1)})
+    with pytest.raises(ValueError, match="two finite numbers"):
+        check_activation(snake, params={"alpha": (0, np.inf)})

@@ -1,7 +1,10 @@
+import io
 import json
 import subprocess
 import sys
 
+import jax
+import jax.numpy as jnp
 import pytest
 
 import jaxact
@@ -15,6 +18,24 @@ def capped(x, top=1.0):
 
 def naive(x):
     return jnp.log(1 + jnp.exp(x))
+
+def noisy(x):
+    print("tracing")
+    return jnp.tanh(x)
+
+def crashes(x):
+    return {}["key"]
+
+def asserts(x):
+    assert x.ndim > 5
+
+def exits(x):
+    raise SystemExit
+
+def branches(x):
+    return x if x.sum() > 0 else -x
+
+print("loading")
 """
 
 
@@ -22,6 +43,7 @@ def naive(x):
 def run(capsys, tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(SOURCE)
     (tmp_path / "broken.py").write_text("1 / 0")
+    (tmp_path / "script.py").write_text("import sys; g = abs; sys.exit(0)")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setenv("COLUMNS", "80")
@@ -90,13 +112,60 @@ def test_plot_writes_the_file(run, tmp_path, kind):
         (["check", "mine.py:other"], "It has capped, naive"),
         (["check", "mine.py:jnp"], "not a function"),
         (["check", "mine.py:capped(bottom=1)"], "capped(x, top=1.0)"),
+        (["check", "script.py:g"], "Cannot import script.py: SystemExit"),
+        (["check", "mine.py:crashes"], "raised KeyError('key')"),
+        (["check", "mine.py:asserts"], "raised AssertionError"),
+        (["check", "mine.py:exits"], "raised SystemExit"),
+        (["audit", "mine.py:crashes"], "raised KeyError('key')"),
+        (["prove", "relu"], "Give a claim"),
         (["plot", "relu", "--layers", "3"], "--layers does not apply"),
         (["plot", "relu", "-o", "absent/a.png"], "No such file or directory"),
     ],
 )
 def test_a_mistake_gets_one_line_with_the_repair(run, args, repair):
-    (line,) = run(*args, status=2).splitlines()
+    (line,) = run(*args, status=2).removeprefix("loading\n").splitlines()
     assert repair in line
+
+
+def test_a_target_that_cannot_be_traced_fails_its_check(run):
+    assert "fails under jit" in run("check", "mine.py:branches", status=1)
+
+
+def test_check_takes_a_range_for_a_parameter(run):
+    options = "--dtype", "float16", "--param", "top", "-1e0", "2"
+    assert run("check", "mine.py:capped", *options).startswith("ok")
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "verdicts"),
+    [
+        ("sigmoid --range 0 1 --monotonic --lipschitz 0.25", 0, ["proved"]),
+        ("relu gelu --monotonic", 1, ["proved", "refuted"]),
+        ("gelu --decreasing --domain -1e3 -1", 0, ["proved"]),
+        ("mine.py:noisy --range -inf 0 --domain -inf 0", 0, ["proved"]),
+        ("silu --lipschitz 1.1 --work 100", 3, ["undecided"]),
+    ],
+)
+def test_prove(run, args, status, verdicts):
+    found = run("prove", *args.split(), "--json", status=status)
+    assert [proof["verdict"] for proof in found] == verdicts
+    assert run("prove", *args.split(), status=status).startswith(verdicts[0])
+
+
+def test_plot_names_the_file_that_it_wrote(run, tmp_path):
+    assert run("plot", "relu", "tanh", "--overlay", "-o", "out") == "wrote out.png\n"
+    assert (tmp_path / "out.png").exists()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_output_suits_a_stream_of_any_encoding(monkeypatch, encoding):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+    print(jaxact.describe("relu", **{"φ": "tanh"}))
+    print(jaxact.diagnose(jax.nn.relu, jnp.ones((2, 3))))
+    assert main(["list"]) == 0
+    sys.stdout.flush()
+    text = sys.stdout.buffer.getvalue().decode(encoding)
+    assert all(part in text for part in ("\\u03c6", "2x3", "max(0, x)"))
 
 
 def test_debug_shows_the_traceback(run):

@@ -95,6 +95,26 @@ CASES = {
         lambda x: jax.nn.relu(x.astype("float32") - 0.3),
         {"kinks": (0.3,), "jumps": (), "linear": False},
     ),
+    "a pole on a round number": (
+        lambda x: x / (2 + x),
+        {"limits": (1, 1), "slopes": (0, 0), "non_saturating": False, "jumps": (-2,)},
+    ),
+    "kinks far out": (
+        lambda x: jnp.clip(x, -5000, 3e12),
+        {"kinks": (-5000, 3e12), "differentiable": False, "limits": (-5000, 3e12)},
+    ),
+    "saturation far out": (
+        lambda x: 1e12 * jnp.tanh(x / 1e12),
+        {"range": (-1e12, 1e12), "non_saturating": False},
+    ),
+    "a needle far out": (
+        lambda x: jnp.tanh(x) + jnp.exp(-(((x - 7000) / 1e-3) ** 2)),
+        {"range": (-1, 2), "monotonic": False},
+    ),
+    "a pole, and no exact rule": (
+        lambda x: x / (2 + x) + 0 * jax.scipy.special.i0e(jnp.tanh(x)),
+        {"limits": (1, 1), "non_saturating": False},
+    ),
     "selu": (jax.nn.selu, {"self_normalizing": True, "zero_centered": True, "gain": 1}),
 }
 

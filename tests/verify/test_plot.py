@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
+import jaxact
 from jaxact import plot
 from tests.tools.figures import __main__ as figures
 
@@ -54,3 +56,34 @@ def test_the_readme_figures_can_be_drawn(tmp_path, monkeypatch):
     for name in "gallery", "errors":
         with Image.open(tmp_path / f"{name}.png") as image:
             assert len(image.getcolors()) > 10
+
+
+def test_curves_overlay_several_functions():
+    values, slopes = map(drawn, plot.curves("relu", "tanh", overlay=True).axes)
+    assert list(values) == list(slopes) == ["relu", "tanh"]
+    x, slope = slopes["tanh"].T
+    np.testing.assert_allclose(slope, np.cosh(x) ** -2)
+
+
+def test_each_plot_draws_into_the_caller_s_axes():
+    figure = Figure()
+    (a, b, c, d), (e, f, g, h) = figure.subplots(2, 4)
+    a.plot([0, 1])
+    report = jaxact.diagnose(jax.nn.relu, jnp.ones((2, 3)))
+    results = [
+        plot.curves("relu", "tanh", ax=a),
+        plot.curves("relu", "tanh", ax=[b, c]),
+        plot.errors("relu", dtype="float16", ax=(d, e)),
+        plot.depth("relu", layers=2, ax=f),
+        plot.diagnosis(report, ax=[g, h]),
+    ]
+    assert all(result is figure for result in results)
+    assert len(figure.axes) == 8
+    assert all(axes.get_lines() for axes in figure.axes)
+    names = [text.get_text() for text in a.get_legend().texts]
+    assert names == ["relu", "relu, slope", "tanh", "tanh, slope"]
+    assert (b.get_title(), c.get_title()) == ("relu", "tanh")
+    with pytest.raises(ValueError, match="holds 2 Axes. Pass one for each of the 3"):
+        plot.curves("relu", "tanh", "elu", ax=[a, b])
+    with pytest.raises(TypeError, match="matplotlib Axes"):
+        plot.depth("relu", ax=figure)
