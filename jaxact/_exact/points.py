@@ -1,5 +1,6 @@
 """Evaluate a formula at many points, at whatever precision each one needs."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,7 @@ Floats = NDArray[np.float64]
 Columns = Mapping[Node, list[arb]]
 
 PRECISIONS = 128, 512, 2048, 8192  # in bits
+_BATCH = 2**12  # points, each with a ball for every node
 _ZERO, _NAN = arb(0), arb.nan()
 # How far beside a seam its two slopes are taken: as a share of the input, and at 0.
 _BESIDE, _BESIDE_ZERO = arb(2) ** -70, arb(2) ** -2200
@@ -32,7 +34,8 @@ def _above(p: arb, q: arb, a: arb, b: arb) -> arb:
     return _NAN if p.is_nan() or q.is_nan() else a.union(b)
 
 
-_PLAIN: dict[str, Callable[..., arb]] = {
+Rules = dict[str, Callable[..., arb]]
+_PLAIN: Rules = {
     "add": operator.add,
     "neg": operator.neg,
     "mul": operator.mul,
@@ -41,13 +44,13 @@ _PLAIN: dict[str, Callable[..., arb]] = {
     "either_sign": lambda u: u,
 }
 # A derivative is NaN right on a seam, and then it is taken on each side of it.
-_ON_SEAMS = _PLAIN | {
+_ON_SEAMS: Rules = _PLAIN | {
     "piece": lambda p, q, rate, a, b: a if p > q else b if p < q else _NAN,
     "impulse": lambda p, q, *_: _ZERO if p > q or p < q else _NAN,
     "comb": lambda u: _NAN if u.contains_integer() else _ZERO,
     "chain": operator.mul,
 }
-_OFF_SEAMS = _PLAIN | {
+_OFF_SEAMS: Rules = _PLAIN | {
     "piece": lambda p, q, rate, a, b: _above(p, q, a, b),
     "impulse": lambda *_: _ZERO,
     "comb": lambda u: _ZERO,
@@ -98,25 +101,21 @@ def evaluate(
 ) -> Exact:
     """A formula and its derivatives in `by`. Errors below 2^`floor` do not matter."""
     slope = derivative(root, by)
-    roots = root, slope, derivative(slope, by)
-    size = len(points[by])
-    table = np.full((6, size), np.nan)
-    for start in range(0, size, 2**12):  # A ball takes 70 bytes.
-        part = slice(start, start + 2**12)
+    settled = functools.partial(
+        _settled, (root, slope, derivative(slope, by)), arb(2) ** floor
+    )
+    table = np.empty((6, len(points[by])))
+    for start in range(0, table.shape[1], _BATCH):
+        part = slice(start, start + _BATCH)
         at = {name: list(map(arb, x[part].tolist())) for name, x in points.items()}
-        value, left, bend, *rest = _settled(roots, at, arb(2) ** floor, on_seams=True)
-        right = left.copy()
-        if (seams := np.flatnonzero(np.isnan(left) & ~np.isnan(value))).size:
-            sides = [
-                _settled(roots, _beside(at, by, seams, s), arb(2) ** floor)
-                for s in (-1, 1)
-            ]
-            left[seams], right[seams] = (side[1] for side in sides)
-            bend[seams], rest[1][seams] = (
-                np.fmax(*(abs(s[2]) for s in sides)),
-                sides[0][4],
-            )
-        table[:, part] = value, left, right, np.nan_to_num(abs(bend)), *rest
+        rows = settled(at, on_seams=True)
+        sides = np.array([rows, rows])
+        if (seams := np.flatnonzero(np.isnan(rows[1]) & ~np.isnan(rows[0]))).size:
+            beside = np.array([settled(_beside(at, by, seams, s)) for s in (-1, 1)])
+            # At the end of its domain, a formula has one side only.
+            sides[..., seams] = np.where(np.isnan(beside), beside[::-1], beside)
+        bend = np.nan_to_num(abs(sides[:, 2])).max(axis=0)
+        table[:, part] = rows[0], *sides[:, 1], bend, rows[3], sides[0, 4]
     return Exact(table[0], table[1:3], table[3], table[4:])
 
 
@@ -134,7 +133,7 @@ def _beside(at: Columns, by: Node, rows: NDArray[np.intp], side: int) -> Columns
 
 
 def _settled(
-    roots: Sequence[Node], at: Columns, floor: arb, on_seams: bool = False
+    roots: Sequence[Node], floor: arb, at: Columns, on_seams: bool = False
 ) -> Floats:
     """Rows of the value, the slope, the second derivative and the two residuals."""
 

@@ -105,7 +105,7 @@ class Search:
             heap, stuck = [self._part(domain)], []
             while heap and self._spent < work and not self._is_over(heap[0]):
                 region = (part := heapq.heappop(heap)).region
-                if halves := _halves(region, domain):
+                if halves := _halves(region):
                     self._try(_centre(region), region)
                     for half in halves:
                         heapq.heappush(heap, self._part(half))
@@ -203,7 +203,7 @@ class Search:
             self._record(self._value([*map(arb, point)]), point)
             return
         ((x,), ((low, high),)) = point, region
-        step = max(abs(x), 2**-20) * 2**-40
+        step = max(math.ulp(x), 2**-80)
         self._try_secant(arb(max(x - step, low)), arb(min(x + step, high)), x)
 
     def _try_across(self, region: Region) -> None:
@@ -228,13 +228,9 @@ def _size(root: Node) -> int:
     return len(in_order([root]))
 
 
-def _halves(region: Region, domain: Region) -> list[Region]:
-    """Cut the side that spans most of the domain's, unless it holds no other float."""
-
-    def share(i: int) -> float:
-        return (region[i][1] - region[i][0]) / (domain[i][1] - domain[i][0])
-
-    axis = max(range(len(region)), key=share) if len(region) > 1 else 0
+def _halves(region: Region) -> list[Region]:
+    """Cut the widest side, unless it holds no other float."""
+    axis = max(range(len(region)), key=lambda i: region[i][1] - region[i][0])
     low, high = region[axis]
     if (cut := middle(low, high)) is None:
         return []

@@ -23,7 +23,7 @@ Rows = Callable[[np.ndarray, Any], Any]
 CHUNK = 2**16  # Inputs per call: all of a 16-bit type, and small enough for the cache.
 
 TOLERANCE = 2.0**-34  # relative, which is a thousandth of a ULP of float32
-_TINY, _HUGE = 2.0**-126, 2.0**200  # Past these, float32 tells no numbers apart.
+_TINY, HUGE = 2.0**-126, 2.0**200  # Past these, float32 tells no numbers apart.
 # Chebyshev's nodes, rounded so that their places in a piece are exact in float64.
 _NODES = np.round(chebyshev.chebpts2(16) * 2**20) / 2**20
 _FIT = np.linalg.inv(chebyshev.chebvander(_NODES, 15))
@@ -51,7 +51,6 @@ _compiled_polynomial = jax.jit(_polynomial)
 
 def _fitted(y: Floats, low: float, high: float) -> Rows | None:
     """The polynomials through `y`, if they are accurate beside its least values."""
-    y = y.clip(-_HUGE, _HUGE)
     terms = y @ _FIT.T
     least = np.where(y.min(axis=1) * y.max(axis=1) > 0, abs(y).min(axis=1), 0)
     # Rounding in the fit is relative to the greatest value.
@@ -72,7 +71,7 @@ def _fitted(y: Floats, low: float, high: float) -> Rows | None:
 
 def agree(a: Floats, b: Floats, tolerance: float = TOLERANCE) -> bool:
     """Whether two sets of rows have one value and slope, for float32's purposes."""
-    a, b = (np.clip(rows[:2], -_HUGE, _HUGE) for rows in (a, b))
+    a, b = (np.clip(rows[:2], -HUGE, HUGE) for rows in (a, b))
     return np.allclose(a, b, tolerance, tolerance * _TINY, equal_nan=True)
 
 

@@ -13,7 +13,7 @@ from jaxact._exact import points, search
 from jaxact._exact.nodes import Node, X
 from jaxact._probe.curve import resolve
 from jaxact._probe.formula import Formula, formula
-from jaxact._probe.pieces import CHUNK, Pieces
+from jaxact._probe.pieces import CHUNK, HUGE, Pieces
 from jaxact._probe.run import Floats, in_batches, orders, settings
 from jaxact._probe.target import Activation, Target
 
@@ -33,7 +33,13 @@ class _InFloat64:
     """A function's own run in float64, with its own derivatives."""
 
     def __init__(self, fn: Activation) -> None:
-        self._run = jax.jit(lambda x: orders(fn, 0, 1, 2)(x.astype("float64")))
+        def rows(x: jax.Array) -> tuple[jax.Array, ...]:
+            y, slope = orders(fn, 0, 1)(x := x.astype("float64"))
+            # A secant will do for the curvature, and needs no second derivative.
+            (further,) = orders(fn, 1)(x + (step := x * 2.0**-30))
+            return y, slope, jnp.nan_to_num((further - slope) / step)
+
+        self._run = jax.jit(rows)
 
     def quickly(self, x: np.ndarray, reported: Any) -> Any:
         with settings():
@@ -57,14 +63,13 @@ class _Exact:
         self.quickly = Pieces(narrow, _InFloat64(fn).quickly, smooth)
 
     def exactly(self, x: np.ndarray, reported: Any, dtype: Any = None) -> Floats:
-        at = {X: x.astype(np.float64)}
-        y, slopes, bend, rests = points.evaluate(
-            self._root, at, floor(dtype or x.dtype)
-        )
-        slope = nearest_slopes(slopes, np.asarray(reported, np.float64))
-        return np.array(
-            [y, slope, bend, rests[0], np.where(slope == slopes[0], rests[1], 0)]
-        )
+        dtype = dtype or x.dtype
+        found = points.evaluate(self._root, {X: x.astype(np.float64)}, floor(dtype))
+        slope = nearest_slopes(found.slopes, np.asarray(reported, np.float64))
+        found.residuals[1, slope != found.slopes[0]] = 0
+        rows = np.array([found.value, slope, found.curvature, *found.residuals])
+        # An infinity would read as an overflow of the reference, which is no evidence.
+        return rows if dtype == np.float64 else rows.clip(-HUGE, HUGE)
 
 
 def _source(fn: Target, whose: str) -> tuple[_Exact | _InFloat64, str, Formula]:

@@ -108,6 +108,7 @@ def _judge(chunk: Chunk) -> tuple[list[Array], list[Array]]:
             errors.append(jnp.where(judged[-1], found, 0))
         # Rounding may carry a result from just below the largest number to inf.
         overflows = abs(true) > float(info.max) * (1 - 16 * float(info.eps))
+        overflows |= jnp.isnan(true)  # At a pole the formula has no value.
         nonfinite.append(jnp.isnan(actual) | (jnp.isinf(actual) & ~overflows))
 
     held = abs(slope) >= max(negligible(dtype), float(info.smallest_subnormal))

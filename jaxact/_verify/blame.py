@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from jaxact._exact.nodes import in_order
 from jaxact._jaxpr import flat, places, programs
 from jaxact._jaxpr.flat import Op, Values
 from jaxact._probe import catalogue
+from jaxact._probe.cotangents import UNEVEN
 from jaxact._probe.curve import curve
 from jaxact._probe.reference import Reference
 from jaxact._probe.run import needs_x64, settings, value_and_slope
@@ -69,10 +71,12 @@ class Blame:
             got = float(np.asarray(actual[output]).item())
             true = self._reference.exactly(np.array([x]), np.array([got]))[order, 0]
 
-        if output in shadow.makers and (y := results[output]).error:
-            unrounded = float(y.exact)
-            if not abs(unrounded - true) > abs(got - unrounded):
-                return self._at(fault, Walk(shadow, results, actual).back_from(output))
+        y = results.get(output) if output in shadow.makers else None
+        unrounded = float(y.exact) if y else got
+        if y and y.error and not abs(unrounded - true) > abs(got - unrounded):
+            return self._at(fault, Walk(shadow, results, actual).back_from(output))
+        if math.isclose(unrounded, true, rel_tol=1e-9):  # It is right as it is written.
+            return fault
         # It is about as wrong without the rounding of any operation.
         if order and (found := _wrong_rule(self._fn, fault, _CORRECT_IT)):
             return found
@@ -123,7 +127,7 @@ _CORRECT_IT = "If that is deliberate, declare a surrogate."
 def _wrong_rule(fn: Activation, fault: Fault, cure: str) -> Fault | None:
     """Blame the custom rule that is farthest from the derivative of its own body."""
     with settings(on_host=True), portable():
-        jaxpr = programs.trace(fn, x := np.full(1, fault.x))
+        jaxpr = programs.trace(fn, x := np.full(len(UNEVEN), fault.x))
         program = flat.flatten(jaxpr, lambda e: programs.kind(e) in programs.CUSTOM)
         values = Values(zip(program.inputs, [*jaxpr.consts, x], strict=True))
         worst, widest = None, 1e-9  # jaxact's own rules differ by rounding.
@@ -159,7 +163,7 @@ def _gap(op: Op, operands: list[Any]) -> float:
 
     def slopes(rule: programs.Rule) -> Any:
         y, pull_back = jax.vjp(lambda *v: rule(op.eqn, list(v))[0], *operands)
-        found = pull_back(jnp.full_like(y, -2))
+        found = pull_back(jnp.asarray(np.resize(UNEVEN, y.shape), y.dtype))
         return np.concatenate([np.ravel(v) for v in found if v.dtype.kind == "f"])
 
     if not jnp.issubdtype(op.outputs[0].dtype, jnp.floating):

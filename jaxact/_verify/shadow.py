@@ -35,7 +35,7 @@ class Result(NamedTuple):
         """Relative, and at most 1. It is 2 for inf and 3 for NaN."""
         if not math.isfinite(self.actual):
             return 2 + math.isnan(self.actual)
-        if self.exact.contains(self.actual):
+        if self.exact.is_nan() or self.exact.contains(self.actual):
             return 0
         share = float(self.distance / abs(self.exact))
         return share if share < 1 else 1
@@ -57,7 +57,7 @@ class Shadow:
     def _every_result(self, x: jax.Array) -> list[Any]:
         values = self._start(x)
         for op in self.program.ops:
-            values.run(op)
+            values.run(op, _kept_apart)
         return [values[v] if _is_numeric(v) else None for v in self.makers]
 
     def run(self, x: float) -> Values:
@@ -115,6 +115,12 @@ class Shadow:
 
     def line(self, op: Op) -> tuple[str, int]:
         return places.line([*flat.follow(self._jaxpr, op.path)], or_jax_nn=True)
+
+
+def _kept_apart(eqn: programs.Equation, operands: list[Any]) -> list[Any]:
+    """Or the compiler would merge operations, and hide which one goes wrong."""
+    results: list[Any] = jax.lax.optimization_barrier(programs.bind(eqn, operands))
+    return results
 
 
 def _is_whole(eqn: programs.Equation) -> bool:

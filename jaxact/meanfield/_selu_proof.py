@@ -59,7 +59,7 @@ def prove_selu(alpha: float = SELU_ALPHA, scale: float = SELU_SCALE) -> SeluProo
     >>> from jaxact import meanfield
     >>> found = meanfield.prove_selu()
     >>> found.verdict, round(found.rate, 2)
-    ('proved', 0.91)
+    ('proved', 0.9)
     >>> meanfield.prove_selu(alpha=1.0, scale=1.0).verdict
     'refuted'
     """

@@ -83,6 +83,7 @@ class Judge:
         size = np.fmax(abs(want), scale(self._own)[:, None])
         tolerance = max(16 * eps, 1e-4) * size + float(info.tiny)
         overflows = abs(want) + tolerance > float(info.max)
+        overflows |= np.isnan(want) & np.isinf(got)  # at a pole
         overflows[1] |= overflows[0] & np.isnan(want[1])
         bad = ~(abs(got - want) <= tolerance) & ~overflows
         bad &= np.isfinite(want) | ~np.isfinite(got)

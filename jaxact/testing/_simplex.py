@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxact._core.naming import title
-from jaxact._probe.run import EVERYWHERE, Domain, (
+from jaxact._probe.run import (
     ALL_DTYPES,
+    EVERYWHERE,
+    Domain,
     DTypes,
     Floats,
     float_types,

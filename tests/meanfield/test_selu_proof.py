@@ -36,7 +36,7 @@ def test_selu_maps_the_theorem_s_domain_into_itself_and_contracts():
         assert 0 <= bounds[1] - values.max() < 2e-6
     norm = max(np.linalg.norm(jacobian("selu", *corner), 2) for corner in corners)
     assert norm <= found.rate < norm + 1.1e-3
-    assert "contracts at a rate of 0.9" in str(found)
+    assert "contracts at a rate of 0.89" in str(found)
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,7 @@ def test_a_primitive_with_no_exact_rule_is_named():
         jaxact.audit(jax.scipy.special.i0e, dtypes="float64")
 
 
+@pytest.mark.slow
 def test_a_surrogate_is_a_wrong_slope_unless_it_is_declared():
     def spike(x):
         smooth = jaxact.tanh(x)

@@ -17,7 +17,7 @@ def mish(x):
 
 
 def elu(x):
-    harmless = jnp.exp(jnp.minimum(x, 0) / 1e30)
+    harmless = 1 + jnp.exp(-abs(x) - 30)
     e = jnp.exp(jnp.minimum(x, 0))
     below = e - 1  # the difference
     return jnp.where(x > 0, x, below) * harmless
@@ -45,8 +45,8 @@ def squashed(x):
 
 
 def scaled(x):
-    tiny = x * 2.0**-14  # the product
-    return tiny * 2.0**14
+    tiny = x * x  # the product
+    return tiny / (x + tiny)
 
 
 def wave(x):
@@ -115,7 +115,14 @@ PLANTED = [
     (norm, NEAR, "non-finite slope", "0 × inf", "the root", "safe input"),
     (isru, HALF, "inaccurate value", "overflow", "the square", "float32"),
     (squashed, NEAR, "lost slope", "cancellation", "the tanh", "jaxact.tanh"),
-    (scaled, NEAR, "inaccurate value", "underflow", "the product", "float32"),
+    (
+        scaled,
+        HALF | {"domain": (1e-4, 1)},
+        "inaccurate value",
+        "underflow",
+        "the product",
+        "float32",
+    ),
     (wave, HALF, "inaccurate value", "rounding", "the product", "float32"),
     (
         complement,
@@ -123,7 +130,7 @@ PLANTED = [
         "inaccurate value",
         "cancellation",
         "the difference",
-        "sigmoid(-u)",
+        "float32",
     ),
     (wrong_rule, NEAR, "inaccurate slope", "wrong derivative", "the rule", "surrogate"),
     (stopped, NEAR, "inaccurate slope", "wrong derivative", "the stop", "surrogate"),

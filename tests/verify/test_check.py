@@ -62,7 +62,7 @@ FAULTS = {
     ),
     "overflow to a finite result": (
         lambda x: x * jax.lax.rsqrt(1 + jnp.clip(x, -1e30, 1e30) ** 2),
-        "(wrong value|non-finite slope) in float32",
+        "(?s)(wrong value|non-finite slope) in float.*Overflow",
     ),
     "wrong in bfloat16 only": (
         only_in(jnp.bfloat16, jax.nn.sigmoid),
@@ -74,7 +74,7 @@ FAULTS = {
     ),
     "unguarded where, in float64 too": (
         lambda x: jnp.where(x > 1, jnp.sqrt(x), x),
-        "non-finite slope .* expected a finite number, got nan",
+        "non-finite slope .* expected 1, got nan",
     ),
     "NaN slope at 0": (
         lambda x: jnp.sqrt(jnp.tanh(x) ** 2),
@@ -99,7 +99,7 @@ FAULTS = {
     ),
     "slope 0 at one smooth point": (
         lambda x: jnp.sign(x) * jnp.log1p(abs(x)),
-        r"not its derivative: at x = 0, expected 0\.9999\d*, got 0",
+        "not its derivative: at x = 0, expected 1, got 0",
     ),
     "slope wrong in float16 only": (
         only_in(jnp.float16, with_slope(jnp.tanh, lambda x: 2 * sech2(x))),
@@ -241,7 +241,7 @@ def test_the_slope_in_a_parameter_is_checked(value):
     check_activation(scaled_tanh(lambda x, alpha: value(x), value), **options)
     wrong = scaled_tanh(lambda x, alpha: alpha * value(x), value)  # Right only at 1.
     with pytest.raises(
-        AssertionError, match="wrong slope in alpha: at x = .*, alpha = "
+        AssertionError, match=r"wrong slope in alpha: at x = .*, alpha = "
     ):
         check_activation(wrong, **options)
 

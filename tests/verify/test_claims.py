@@ -52,7 +52,9 @@ def test_true_claims_pass():
     ],
 )
 def test_each_false_claim_fails(false, message, monkeypatch):
-    monkeypatch.setattr("jaxact.testing._claims.check_activation", lambda record: None)
+    monkeypatch.setattr(
+        "jaxact.testing._claims.check_activation", lambda *_, **__: None
+    )
     claims = jaxact.Claims(params=TRUE.params, **false)
     with pytest.raises(AssertionError, match=rf"ramp\(top=2.0\) .*{message}"):
         testing.check_claims(jaxact.activation(claims=claims)(ramp))

@@ -83,7 +83,7 @@ def test_each_plot_draws_into_the_caller_s_axes():
     names = [text.get_text() for text in a.get_legend().texts]
     assert names == ["relu", "relu, slope", "tanh", "tanh, slope"]
     assert (b.get_title(), c.get_title()) == ("relu", "tanh")
-    with pytest.raises(ValueError, match="holds 2 Axes. Pass one for each of the 3"):
+    with pytest.raises(ValueError, match=r"holds 2 Axes\. Pass one for each of the 3"):
         plot.curves("relu", "tanh", "elu", ax=[a, b])
     with pytest.raises(TypeError, match="matplotlib Axes"):
         plot.depth("relu", ax=figure)

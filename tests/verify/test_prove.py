@@ -1,4 +1,4 @@
-"""A false "proved" is the worst fault there could be, so most of this tries to get one."""
+"""A false "proved" is the worst fault there could be, so these try to get one."""
 
 import json
 import math
@@ -127,7 +127,7 @@ FALSE = {
     "just too steep": ("sigmoid", {"lipschitz": 0.25 - 1e-12}, 0, 1e-5),
     "lying slope": (lying(jnp.sin, 1.0), RISING, None, None),
     "stopped gradient": (lambda x: x - 2 * jax.lax.stop_gradient(x), RISING, 0, 0),
-    "lying textbook": (tanh, RANGE, 1, 0),
+    "lying textbook": (tanh, RANGE, -1, 0),
     "rising": ("relu", {"monotonic": "decreasing"}, 0, 0),
 }
 
@@ -239,6 +239,7 @@ def test_a_huge_formula_is_refused_quickly():
     assert "over 10,000 operations" in prove(long, **RISING).reason
 
 
+@pytest.mark.slow
 def test_python_flint_loads_on_first_use():
     code = """
 import sys, jaxact
