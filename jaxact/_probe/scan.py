@@ -121,6 +121,19 @@ judge = jax.jit(_judge)
 
 
 @jax.jit
+def _doubts(chunk: Chunk, records: Array) -> Array:
+    """Where `_news` may find any, at a third of its cost. It underrates each ULP."""
+    info, clear = jnp.finfo(chunk.x.dtype), True
+    for actual, true, record in zip(
+        chunk.actual, chunk.true, records[1::2], strict=False
+    ):
+        allowed = jnp.minimum(record, 8) * (float(info.eps) / 2) * abs(true)
+        is_tiny = (abs(true) < negligible(chunk.x.dtype)) & (actual == 0)
+        clear &= (abs(actual.astype("float64") - true) <= allowed) | is_tiny
+    return ~jnp.asarray(clear) | (chunk.x.dtype != np.float32)
+
+
+@jax.jit
 def _news(chunk: Chunk, records: Array) -> Array:
     """Where there is a fault or a new worst error."""
     errors, faults = _judge(chunk)
@@ -219,7 +232,10 @@ class Scanner:
                 chunk = self._chunk(x)
                 # Most of float32 holds nothing new. NumPy finds that out many times
                 # faster than XLA reduces a mask on the CPU.
-                if not np.asarray(_news(chunk, on_device)).any():
+                tests = (
+                    np.asarray(test(chunk, on_device)) for test in (_doubts, _news)
+                )
+                if not all(mask.any() for mask in tests):
                     quiet += x.size
                     continue
                 total += self._summarize(chunk, x.size, records)
