@@ -124,6 +124,27 @@ def barrier(x: Array) -> Array:
     return lax.reduce_precision(x, info.nexp, info.nmant)
 
 
+def floor(x: Array) -> Array:
+    """`jnp.floor`. Of the kernels' backends, one lacks that and another `round`."""
+    if current() is not Form.KERNEL:
+        return jnp.floor(x)
+    info = np.finfo(x.dtype)
+    cut = x.astype(f"int{info.bits}").astype(x.dtype)  # toward 0
+    return jnp.where(jnp.abs(x) < 2.0**info.nmant, jnp.where(cut > x, cut - 1, cut), x)
+
+
+def spread(tangent: Array, like: Array) -> Array:
+    """A parameter's tangent, ready to multiply an array such as `like`.
+
+    Its gradient is a sum of products. With a barrier between the two, the CPU computes
+    them in one loop, and does not store each factor for its library.
+    """
+    if current() is not Form.CPU or tangent.shape == like.shape:
+        return tangent
+    layout = jax.typeof(like).sharding
+    return barrier(jnp.broadcast_to(tangent, like.shape, out_sharding=layout))
+
+
 _select_or_minus_zero = selection_primitive(-0.0)
 
 

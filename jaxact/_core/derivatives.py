@@ -4,7 +4,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from jaxact._core import backend
 from jaxact._core.naming import call_by_name, name_of
 from jaxact._jaxpr import programs
 
+T = TypeVar("T")  # An array, or a list of them.
 Kernel = Callable[..., Array]
 Partial = Callable[..., ArrayLike] | None
 Operands = dict[int, Array]  # The traced arguments, by position.
@@ -23,10 +24,10 @@ Operands = dict[int, Array]  # The traced arguments, by position.
 Tangents = dict[int, tuple[Array, Array | None]]
 
 
-def deferred(linear: Kernel, tangent: Array) -> Array:
+def deferred(linear: Callable[[T], T], tangent: T) -> T:
     """`linear(tangent)`, which keeps only what it closes over for the backward pass."""
     # Only a checkpoint's derivative can be transposed, and this map is its own.
-    y: Array = jax.jvp(backend.checkpoint(linear), (tangent,), (tangent,))[1]
+    y: T = jax.jvp(backend.checkpoint(linear), (tangent,), (tangent,))[1]
     return y
 
 
@@ -54,10 +55,10 @@ def _is_perturbed_jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
 
 
 def with_rule(
-    value: Kernel,
-    rule: Callable[[list[Any], Array, Tangents], Array],
+    value: Callable[..., T],
+    rule: Callable[[list[Any], T, Tangents], T],
     args: Sequence[Any],
-) -> Array:
+) -> T:
     """`value(*args)`, whose tangent is `rule(args, result, tangents)`."""
     traced: Operands = {
         i: a for i, a in enumerate(args) if isinstance(a, jax.core.Tracer)
@@ -70,7 +71,7 @@ def with_rule(
     def complete(operands: Operands) -> list[Any]:
         return [operands.get(i, constant) for i, constant in enumerate(constants)]
 
-    def differentiable(fn: Callable[[Operands], Array]) -> Callable[[Operands], Array]:
+    def differentiable(fn: Callable[[Operands], T]) -> Callable[[Operands], T]:
         kernel = jax.custom_jvp(backend.pinned(lambda operands, _: fn(operands)))
         kernel.defjvp(jvp)
         flagged = moving if len(moving) > 1 else []
@@ -79,7 +80,7 @@ def with_rule(
         )
 
     @backend.pinned
-    def jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    def jvp(primals: Any, tangents: Any) -> tuple[T, T]:
         (operands, perturbed), (along, _) = primals, tangents
         # The scan of JAX 0.10 strips the outermost rule from a result. Without a second
         # inside a checkpoint, higher orders would be wrong and each constant be stored.
@@ -166,7 +167,7 @@ def _apply(partial: ArrayLike, tangent: Array, like: Array) -> Array:
     tangent = tangent if tangent.dtype == like.dtype else tangent.astype(like.dtype)
     if jnp.result_type(partial) == np.bool_:
         return select(partial, tangent)
-    return jnp.asarray(partial, like.dtype) * tangent
+    return jnp.asarray(partial, like.dtype) * backend.spread(tangent, like)
 
 
 @derivatives(None, lambda exact, smooth: 1.0)
