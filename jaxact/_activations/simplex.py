@@ -1,5 +1,6 @@
 """Softmax and its relatives."""
 
+import functools
 import math
 from typing import Any
 
@@ -12,23 +13,40 @@ from jaxact._core.activation import activation
 from jaxact._core.claims import Claims
 from jaxact._core.derivatives import Kernel
 from jaxact._core.precision import has_inf
-from jaxact._core.roles import Axis, Mask
-from jaxact._core.shapes import resolve_axes
+from jaxact._core.roles import Axis, Mask, Number
+from jaxact._core.shapes import check_per_row, resolve_axes
 from jaxact._kernels import softmax as kernels
 from jaxact._kernels.rows import masked
 from jaxact._kernels.sums import Axes
 
 
-def _softmax(x: Array, axes: Axes) -> Array:
+def _softmax(x: Array, axes: Axes, sink: ArrayLike | None = None) -> Array:
+    if sink is not None:
+        check_per_row("softmax", "sink", sink, axes)
     narrow = backend.rounding_to.value
     holds_the_scores = narrow is not None and has_inf(narrow)  # A mask leaves -inf.
-    return kernels.softmax(x, axes, narrow if holds_the_scores else None)
+    return kernels.softmax(x, axes, narrow if holds_the_scores else None, sink)
 
 
 def _complex_log_softmax(x: Array, axis: Any, where: Mask) -> Array:
     x = masked(x, where, -math.inf)
     d = x - lax.stop_gradient(x.real.max(axis, keepdims=True)).astype(x.dtype)
     return d - jnp.log(jnp.exp(d).sum(axis, keepdims=True))
+
+
+def _complex_softmax(x: Array, axis: Any, where: Mask, sink: Array | None) -> Array:
+    if sink is None:
+        return jnp.exp(_complex_log_softmax(x, axis, where))
+    check_per_row("softmax", "sink", sink, resolve_axes("softmax", axis, x.shape))
+    x = masked(x, where, -math.inf)
+    top = jnp.maximum(x.real.max(axis, keepdims=True), sink.real)
+    e, rest = (jnp.exp(v - lax.stop_gradient(top).astype(x.dtype)) for v in (x, sink))
+    return e / (rest + e.sum(axis, keepdims=True))
+
+
+def _textbook_softmax(m: Any, x: Any, sink: Any = None) -> Any:
+    total = m.sum(m.exp(x))
+    return m.exp(x) / (total if sink is None else m.exp(sink) + total)
 
 
 def _along_rows(
@@ -40,12 +58,15 @@ def _along_rows(
 
 @activation(
     claims=Claims(
-        formula="e^x / Σ e^x", textbook=lambda m, x: m.exp(x) / m.sum(m.exp(x))
+        formula="e^x / Σ e^x, or with a sink e^x / (e^sink + Σ e^x)",
+        textbook=_textbook_softmax,
     ),
     keeps="residuals",
-    on_complex=lambda x, axis, where: jnp.exp(_complex_log_softmax(x, axis, where)),
+    on_complex=_complex_softmax,
 )
-def softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
+def softmax(
+    x: ArrayLike, axis: Axis = -1, where: Mask = None, *, sink: Number | None = None
+) -> Array:
     """Turn scores into probabilities: e^x / Σ e^x along `axis`.
 
     An entry that is masked or −inf gets probability 0 and gradient 0, and a row with no
@@ -56,13 +77,20 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
         x: The scores.
         axis: The axis or axes that sum to 1; None for all.
         where: A boolean mask of the entries to include, aligned to the trailing axes.
+        sink: One more score in each row, whose share is dropped, so that the row sums
+            to less than 1: e^x / (e^sink + Σ e^x). It is any number or ±inf, and an
+            array has length 1 along `axis`. For scores of shape (batch, heads, queries,
+            keys) and one sink for each head, pass `sinks[:, None, None]`.
 
     >>> print(jaxact.softmax(jnp.zeros(3), where=jnp.array([True, False, True])))
     [0.5 0.  0.5]
+    >>> print(jaxact.softmax(jnp.zeros(3), sink=0.0))
+    [0.25 0.25 0.25]
 
     Bridle (1990), Neurocomputing, NATO ASI Series F 68.
     """
-    return _along_rows(_softmax, "softmax", x, axis, where, 0)
+    kernel = functools.partial(_softmax, sink=sink)
+    return _along_rows(kernel, "softmax", x, axis, where, 0)
 
 
 @activation(

@@ -31,7 +31,9 @@ def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
     shares = share(weights, plain_sum(weights, axes))
     outside = weights == 0
     weights, shares = jnp.where(outside, -1, weights), jnp.where(outside, -1, shares)
-    return transposed(lambda g: times_jacobian(weights, shares, g, axes), tangent)
+    return transposed(
+        lambda g: times_jacobian([weights], [shares], [g], axes)[0], tangent
+    )
 
 
 def _level(d: Array, start: Array, axes: Axes) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -55,7 +56,7 @@ def check_per_row(
     function: str, name: str, value: ArrayLike, axes: tuple[int, ...]
 ) -> None:
     """Raise unless an aligned parameter has one value for each row."""
-    shape = jnp.shape(value)
+    shape = np.shape(value)  # jax2onnx makes an array of jnp.shape.
     if shape and any(shape[axis] != 1 for axis in axes):
         raise ValueError(
             f"{function}: `{name}` must be the same all along a row, but its shape "

@@ -1,15 +1,21 @@
 """What the maps from scores to probabilities share: the shift and the tangent."""
 
 import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxact._core.derivatives import Kernel, deferred, derivatives
+from jaxact._core.derivatives import deferred, derivatives
 from jaxact._kernels.arithmetic import at_least
-from jaxact._kernels.sums import Axes, sum_of
+from jaxact._kernels.sums import Axes, add, sum_of
+
+T = TypeVar("T")
+# Rows that are held in several arrays, side by side, and never joined in memory.
+Parts = Sequence[Array]
 
 
 def share(part: Array, total: Array) -> Array:
@@ -55,7 +61,7 @@ def shift(x: ArrayLike, axes: Axes, where: ArrayLike | None) -> Array:
     return below(x, row_top(x, axes))
 
 
-def times_jacobian(weights: Array, shares: Array, vector: Array, axes: Axes) -> Array:
+def times_jacobian(weights: Parts, shares: Parts, vector: Parts, axes: Axes) -> Parts:
     """Apply diag(w) - w sᵀ, where the shares s are the weights over their sum.
 
     An entry with a negative weight takes no part, whatever the vector holds there.
@@ -66,13 +72,18 @@ def times_jacobian(weights: Array, shares: Array, vector: Array, axes: Axes) -> 
     def term(v: Array, s: Array) -> Array:
         return jnp.where(s < 0, 0, s * v)
 
+    def minus_mean(parts: Parts) -> Parts:
+        pairs = zip(parts, shares, strict=True)
+        mean = add(sum_of(term, v, s, axes=axes) for v, s in pairs)
+        return [v - mean for v in parts]
+
     # The selection keeps a compiler from adding the two means first.
-    centered = jnp.where(
-        shares > 0, vector - sum_of(term, vector, shares, axes=axes), 0
-    )
-    return term(centered - sum_of(term, centered, shares, axes=axes), weights)
+    counts = [s > 0 for s in shares]
+    pairs = zip(counts, minus_mean(vector), strict=True)
+    centered = [jnp.where(count, v, 0) for count, v in pairs]
+    return [*map(term, minus_mean(centered), weights)]
 
 
-def transposed(pull_back: Kernel, tangent: Array) -> Array:
+def transposed(pull_back: Callable[[T], T], tangent: T) -> T:
     """The tangent, from a map that is written for the cotangent, to be fast there."""
     return deferred(lambda t: jax.linear_transpose(pull_back, t)(t)[0], tangent)

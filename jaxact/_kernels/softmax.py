@@ -1,16 +1,19 @@
 """Softmax and its logarithm, on scores in which -inf marks what is left out."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxact._core import backend
-from jaxact._core.derivatives import Kernel, Tangents, straight_through, with_rule
+from jaxact._core.derivatives import Tangents, straight_through, with_rule
 from jaxact._kernels.arithmetic import at_least
 from jaxact._kernels.exp import exp_to_88
 from jaxact._kernels.rows import (
+    Parts,
     below,
     row_top,
     share,
@@ -20,6 +23,7 @@ from jaxact._kernels.rows import (
 )
 from jaxact._kernels.sums import (
     Axes,
+    add,
     careful_sum,
     careful_sum_of,
     coarse,
@@ -27,35 +31,40 @@ from jaxact._kernels.sums import (
     sum_of,
 )
 
+T = TypeVar("T")
 # Up to this size a score's rounding is far too small to overflow an exponential.
 _ORDINARY = 2.0**20
 
 
-def _divide_carefully(e: Array, axes: Axes) -> Array:
-    return share(e, careful_sum(e, axes))
+def _divide_carefully(parts: Parts, axes: Axes) -> Parts:
+    total = add(careful_sum(e, axes) for e in parts)
+    return [share(e, total) for e in parts]
 
 
-def _divide_and_correct(e: Array, axes: Axes) -> Array:
+def _divide_and_correct(parts: Parts, axes: Axes) -> Parts:
     """Divide by a plain sum, then by what the quotients add up to.
 
     Each sum reads only the result before it, so a GPU runs it all as one kernel. The
     second is within half a step of 1. So whole steps can be left out of its terms and
     of its total, and what remains is small enough to add up accurately in any order.
     """
-    p = share(e, plain_sum(e, axes))
+    total = add(plain_sum(e, axes) for e in parts)
+    quotients = [share(e, total) for e in parts]
     if backend.rounds_to_16_bits():
-        return p
+        return quotients
     step = 2.0**-14
-    excess = plain_sum(p - coarse(p, step), axes)
-    return p - p * (excess - coarse(excess, step))
+    excess = add(plain_sum(p - coarse(p, step), axes) for p in quotients)
+    return [p - p * (excess - coarse(excess, step)) for p in quotients]
 
 
 _normalize = backend.either(cpu=_divide_carefully, portable=_divide_and_correct)
 
 
-def _unless_extreme(plain: Kernel, guarded: Kernel, x: Array, top: Array) -> Array:
+def _unless_extreme(
+    plain: Callable[..., T], guarded: Callable[..., T], x: Array, top: Array
+) -> T:
     """XLA's library has no selections, so the guards run only if a row needs them."""
-    y: Array = lax.cond(
+    y: T = lax.cond(
         jnp.all(jnp.abs(top) < _ORDINARY),
         lambda: plain(x.astype(top.dtype), top),
         lambda: guarded(x.astype(top.dtype), top),
@@ -63,33 +72,50 @@ def _unless_extreme(plain: Kernel, guarded: Kernel, x: Array, top: Array) -> Arr
     return y
 
 
-def _softmax(x: Array, axes: Axes, stored: DTypeLike) -> Array:
-    def guarded(x: Array, top: Array) -> Array:
-        return _normalize(exp_to_88(below(x, top)), axes)
+def _top(parts: Parts, axes: Axes) -> Array:
+    return functools.reduce(jnp.maximum, (row_top(x, axes) for x in parts))
 
-    def plain(x: Array, top: Array) -> Array:
-        e = jnp.exp(x - top)
-        return e / plain_sum(e, axes)
 
-    top = row_top(x, axes)
+def _softmax(axes: Axes, stored: DTypeLike, x: Array, *sink: Array) -> Parts:
+    def guarded(x: Array, top: Array) -> Parts:
+        return _normalize([exp_to_88(below(v, top)) for v in (x, *sink)], axes)
+
+    def plain(x: Array, top: Array) -> Parts:
+        parts = [jnp.exp(v - top) for v in (x, *sink)]
+        total = add(plain_sum(e, axes) for e in parts)
+        return [e / total for e in parts]
+
+    top = _top([x, *sink], axes)
     if not backend.has_softmax_library(x, axes):
         return guarded(x, top)
     return _unless_extreme(plain, guarded, x.astype(stored), top)
 
 
-def _softmax_rule(args: list[Any], y: Array, tangents: Tangents) -> Array:
-    x, axes, _ = args
+def _softmax_rule(args: list[Any], y: Parts, tangents: Tangents) -> Parts:
+    axes, _, *scores = args
+    top = _top(scores, axes)
     # The one array that is kept: the output, with -1 for the entries that take no part.
     # A 0 in it has only underflowed, so an infinite cotangent there is not dropped.
-    marked = jnp.where(takes_part(x, row_top(x, axes)), y, -1)
-    return transposed(lambda g: times_jacobian(marked, marked, g, axes), tangents[0][0])
+    marked = [
+        jnp.where(takes_part(x, top), p, -1) for x, p in zip(scores, y, strict=True)
+    ]
+    along: Parts = [
+        tangents[i][0] if i in tangents else jnp.zeros_like(p)
+        for i, p in enumerate(y, 2)
+    ]
+    return transposed(lambda g: times_jacobian(marked, marked, g, axes), along)
 
 
-def softmax(x: Array, axes: Axes, stored: DTypeLike | None = None) -> Array:
-    """If the scores fit a narrower dtype, `stored`, they pass through memory in it."""
-    return with_rule(
-        _softmax, _softmax_rule, [x, axes, x.dtype if stored is None else stored]
-    )
+def softmax(
+    x: Array, axes: Axes, stored: DTypeLike | None = None, sink: ArrayLike | None = None
+) -> Array:
+    """If the scores fit a narrower dtype, `stored`, they pass through memory in it.
+
+    A `sink` is one more score in each row, whose own share is not returned.
+    """
+    scores = [x] if sink is None else [x, jnp.zeros_like(row_top(x, axes)) + sink]
+    stored = x.dtype if stored is None else stored
+    return with_rule(_softmax, _softmax_rule, [axes, stored, *scores])[0]
 
 
 def _rest(x: Array, top: Array, axes: Axes) -> Array:

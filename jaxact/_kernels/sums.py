@@ -19,7 +19,7 @@ Term = Callable[..., Array]
 _SLICES = 8
 
 
-def _add(values: Iterable[Array]) -> Array:
+def add(values: Iterable[Array]) -> Array:
     total: Array = functools.reduce(operator.add, values)
     return total
 
@@ -46,7 +46,7 @@ def _folded(term: Term, arrays: tuple[Array, ...], axes: Axes) -> list[Array]:
         return term(*map(cut, arrays))
 
     width = length // _SLICES
-    parts = [_add(terms(i * width, (i + 1) * width) for i in range(_SLICES))]
+    parts = [add(terms(i * width, (i + 1) * width) for i in range(_SLICES))]
     parts += [terms(_SLICES * width, length)] if length % _SLICES else []
     return [backend.barrier(part) for part in parts]
 
@@ -62,7 +62,7 @@ def plain_sum(x: Array, axes: Axes) -> Array:
 
 def sum_of(term: Term, *arrays: Array, axes: Axes) -> Array:
     """Each row's sum of `term(*arrays)`."""
-    return _add(plain_sum(part, axes) for part in _parts(term, arrays, axes))
+    return add(plain_sum(part, axes) for part in _parts(term, arrays, axes))
 
 
 def coarse(x: Array, step: float) -> Array:
@@ -83,7 +83,7 @@ def careful_sum_of(term: Term, *arrays: Array, axes: Axes) -> Array:
         # This is `coarse` too. If both sums shared it, XLA would compute x twice.
         large = jnp.floor((x + step / 2) / step) * step
         sums += [plain_sum(x - coarse(x, step), axes), plain_sum(large, axes)]
-    return _add(sums)
+    return add(sums)
 
 
 def careful_sum(x: Array, axes: Axes) -> Array:

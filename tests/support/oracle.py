@@ -6,18 +6,26 @@ import numpy as np
 from mpmath import mp
 from scipy import special
 
+_SHARED = "exp", "log", "sqrt", "sin", "tanh", "pi"
 _SCALAR = types.SimpleNamespace(
-    **{name: getattr(mp, name) for name in ("exp", "log", "sqrt", "tanh", "erf", "pi")},
+    **{name: getattr(mp, name) for name in (*_SHARED, "erf")},
     where=lambda condition, a, b: mp.mpf(a if condition else b),
 )
 _NUMPY = types.SimpleNamespace(
-    **{
-        name: getattr(np, name)
-        for name in ("exp", "log", "sqrt", "tanh", "where", "pi")
-    },
-    erf=special.erf,
+    **{name: getattr(np, name) for name in (*_SHARED, "where")}, erf=special.erf
 )
 _ROW = types.SimpleNamespace(exp=np.frompyfunc(mp.exp, 1, 1), log=mp.log, sum=mp.fsum)
+
+
+def _settings(record, **params):
+    settings = record.settings(**params).items()
+    return {n: v if isinstance(v, bool | None) else mp.mpf(v) for n, v in settings}
+
+
+def value(record, *inputs, **params):
+    """The textbook formula at numbers, in mpmath's current precision."""
+    inputs = map(mp.mpf, inputs)
+    return record.claims.textbook(_SCALAR, *inputs, **_settings(record, **params))
 
 
 def derivatives(record, x, **params):
@@ -26,12 +34,9 @@ def derivatives(record, x, **params):
     # Enough bits to survive the formula's cancellation, and then the differences'.
     tail = 20 * min(abs(x), 10.5) ** 2 if abs(x) < 12_000 else 0
     with mp.workprec(400 + int(tail) + 4 * abs(int(size))):
-        settings = record.settings(**params)
-        settings = {n: v if type(v) is bool else mp.mpf(v) for n, v in settings.items()}
         h = mp.ldexp(1, -70 + min(int(size), 0))
         a, b, c, d, e = (
-            record.claims.textbook(_SCALAR, mp.mpf(x) + k * h, **settings)
-            for k in range(-2, 3)
+            value(record, mp.mpf(x) + k * h, **params) for k in range(-2, 3)
         )
         rounding = 1000 * mp.eps * abs(c)  # A difference below this is a true 0.
         found = (
@@ -47,13 +52,12 @@ def derivatives(record, x, **params):
 def in_parameter(record, x, name, p):
     """The value at `x`, and its derivative in one parameter."""
 
-    def value(p):
-        settings = {n: mp.mpf(v) for n, v in record.settings().items()} | {name: p}
-        return record.claims.textbook(_SCALAR, mp.mpf(x), **settings)
+    def at(p):
+        return value(record, x, **{name: p})
 
     with mp.workprec(2000):
         h = mp.ldexp(1, -200)
-        return value(mp.mpf(p)), (value(p + h) - value(p - h)) / (2 * h)
+        return at(p), (at(p + h) - at(p - h)) / (2 * h)
 
 
 def in_float64(record, x, **params):
@@ -72,9 +76,10 @@ def exact(row):
     return np.array([mp.mpf(float(v)) for v in row], object)
 
 
-def on_row(record, row):
+def on_row(record, row, **params):
     with mp.workprec(300):
-        return split(record.claims.textbook(_ROW, exact(row)))
+        settings = _settings(record, **params)
+        return split(record.claims.textbook(_ROW, exact(row), **settings))
 
 
 def entmax(row, alpha):
