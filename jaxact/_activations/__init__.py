@@ -1,7 +1,7 @@
 """The list of activations. Lookup, tests, benchmarks and the manual all read it."""
 
 from jaxact._activations.exponential import celu, elu, exponential, selu, xielu
-from jaxact._activations.gated import geglu, glu, reglu, swiglu
+from jaxact._activations.gated import geglu, glu, reglu, sigmoid_glu, swiglu
 from jaxact._activations.hard import (
     hard_sigmoid,
     hard_silu,
@@ -9,6 +9,8 @@ from jaxact._activations.hard import (
     sparse_plus,
     sparse_sigmoid,
 )
+from jaxact._activations.inverses import logit, softplus_inverse
+from jaxact._activations.periodic import snake
 from jaxact._activations.rectifiers import leaky_relu, prelu, relu, relu6, squared_relu
 from jaxact._activations.self_gated import clipped_gelu, gelu, mish, quick_gelu, silu
 from jaxact._activations.shrinks import hard_shrink, soft_shrink, tanh_shrink, threshold
@@ -49,6 +51,7 @@ __all__ = [
     "leaky_relu",
     "log_sigmoid",
     "log_softmax",
+    "logit",
     "mish",
     "prelu",
     "quick_gelu",
@@ -58,13 +61,16 @@ __all__ = [
     "rrelu",
     "selu",
     "sigmoid",
+    "sigmoid_glu",
     "silu",
+    "snake",
     "soft_cap",
     "soft_shrink",
     "soft_sign",
     "softmax",
     "softmin",
     "softplus",
+    "softplus_inverse",
     "sparse_plus",
     "sparse_sigmoid",
     "sparsemax",

@@ -71,7 +71,12 @@ def _silu_by_beta(x: Array, beta: Scalar) -> Array:
     return scaled_tail(logistic.bell, -jnp.abs(times(x, beta)), x, x)
 
 
-@derivatives(lambda x, beta: _silu_slope(times(x, beta)), _silu_by_beta)
+silu_derivatives = derivatives(
+    lambda x, beta: _silu_slope(times(x, beta)), _silu_by_beta
+)
+
+
+@silu_derivatives
 def silu_kernel(x: Array, beta: Scalar) -> Array:
     u = times(x, beta)
     if is_moderate(beta):

@@ -159,7 +159,8 @@ def _match(
     for record, params in _candidates(constants):
         textbook: Any = record.claims.textbook
         with np.errstate(all="ignore"):
-            settings = {n: np.float64(v) for n, v in record.settings(**params).items()}
+            given = record.settings(**params).items()
+            settings = {n: v if v is None else np.float64(v) for n, v in given}
             true = textbook(_NUMPY, _PROBES.astype(np.float64), **settings)
             errors = np.abs(y - true) / (1 + np.abs(true) + np.abs(_PROBES) / 100)
         error = errors[np.isfinite(errors) | ~_OVERFLOWS].max()

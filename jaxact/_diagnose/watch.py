@@ -3,6 +3,7 @@
 Its code is no plain formula, and it knows its own name, input and gate.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxact._activations import DEFINITIONS, alpha_dropout, glu, sigmoid
+from jaxact._activations import DEFINITIONS, alpha_dropout, glu, sigmoid, swiglu
 from jaxact._core.activation import watcher
 from jaxact._core.definition import Definition
 from jaxact._core.inputs import as_float
@@ -82,13 +83,20 @@ def _read(
     def unit(x: Array) -> Array:
         """For a gated unit, the gate's own activation."""
         named = arrays | dict(others) | dict.fromkeys(scaled, 1.0) | {source: x}
+        if definition.function is swiglu:  # Its limit would clip an `up` of 1.
+            named |= {"up": 0.0, "offset": 1.0}
         y: Array = call_by_name(definition.function, definition.signature, named)
         return y
 
     f: Activation = sigmoid if definition.function is glu else unit
     if not built_in and not is_elementwise(f, x):
         return None
-    return value_and_slope(f, x)[1], *tails_of(f, x)
+    flat, left, right = tails_of(f, x)
+    # Where a domain ends, the NaN beyond it is no plateau.
+    for low, high in (claims.domain for claims in definition.claims):
+        left = left if low == -math.inf else jnp.full_like(left, -math.inf)
+        right = right if high == math.inf else jnp.full_like(right, math.inf)
+    return value_and_slope(f, x)[1], flat, left, right
 
 
 _cached_read = jax.jit(_read, static_argnums=(0, 1, 2))

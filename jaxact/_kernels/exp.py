@@ -113,10 +113,33 @@ def scaled_tail(f: Kernel, u: Array, a: Scalar, b: Scalar = 1.0) -> Array:
     return times(jnp.where(far, times(times(a, y), y), times(a, y)), rest)
 
 
-def _expm1_by_bits(x: Array) -> Array:
-    # Where r is inexact, e^x is too small for that to show.
+def _expm1_reduced(r: Array, terms: tuple[float, ...]) -> Array:
+    return r + r * r * polynomial(terms[1:], r)
+
+
+def _parts_by_bits(x: Array) -> tuple[Array, Array]:
     power, r, terms = _reduce(x, exact=False)
-    return power * (r + r * r * polynomial(terms[1:], r)) + (power - 1)
+    return power, power * _expm1_reduced(r, terms)
+
+
+def _parts_by_series(x: Array) -> tuple[Array, Array]:
+    # The polynomial reaches ln 2 / 2 to either side of 0, and of ln 2.
+    doubled, far = x > math.log(2) / 2, jnp.abs(x - math.log(2) / 2) > math.log(2)
+    r = jnp.where(doubled, x - math.log(2), x)
+    rest = _expm1_reduced(r, coefficients.EXPM1[x.dtype.name][0])
+    power = jnp.where(doubled, 2, jnp.ones_like(x))
+    return jnp.where(far, jnp.exp(x), power), jnp.where(far, 0, power * rest)
+
+
+# Two terms that add up to e^x, for x ≤ 88, and have no derivative. Where e^x is near
+# 1 or 2 the first is exactly that, so subtracting it cancels nothing.
+exp_in_parts = backend.either(cpu=_parts_by_bits, portable=_parts_by_series)
+
+
+def _expm1_by_bits(x: Array) -> Array:
+    # Where the reduction is inexact, e^x is too small for that to show.
+    power, rest = _parts_by_bits(x)
+    return rest + (power - 1)
 
 
 def _expm1_by_series(x: Array) -> Array:

@@ -7,7 +7,14 @@ import pytest
 
 from jaxact._probe.scan import COUNTS
 from jaxact._probe.ulp import sweep
-from tests.support.catalogue import ELEMENTWISE, each, other_settings, wide
+from tests.support.catalogue import (
+    ELEMENTWISE,
+    each,
+    inside,
+    other_settings,
+    resolved,
+    wide,
+)
 from tests.support.measure import (
     CEILINGS,
     against_float64,
@@ -21,6 +28,7 @@ pytestmark = pytest.mark.usefixtures("x64")
 
 
 def check_float64(record, x, bounds, params=None):
+    x = resolved(record, inside(record, x), params)
     found, third = against_mpmath(record, x, params)
     assert_within(bounds, x, found)
     ordinary = abs(x) < 30
@@ -74,7 +82,7 @@ def test_other_parameters_stay_under_the_ceilings(record):
     for factor in 0.3, 1.7:
         params = other_settings(record, factor)
         check_float64(record, np.setdiff1d(sweep("float64", 40), 0), CEILINGS, params)
-        x = sweep("float32", 2**16)
+        x = resolved(record, sweep("float32", 2**16), params)
         assert_within(CEILINGS, x, against_float64(record, x, params))
 
 

@@ -114,7 +114,8 @@ def test_parameter_derivatives_match_the_plain_formula(record, x64):
     @functools.partial(jax.jit, static_argnums=0)
     def two_orders(lookup, x, params):
         def loss(both):
-            return jnp.sin(lookup(record.name, **both[1])(both[0])).sum()
+            inputs = [both[0]] * len(record.definition.inputs)
+            return jnp.sin(lookup(record.name, **both[1])(*inputs)).sum()
 
         return jax.jvp(jax.grad(loss), ((x, params),), ((x, params),))
 
@@ -173,6 +174,11 @@ def test_bad_parameters(record):
         ("softmax", {"axis": (1, -1)}, "each axis once"),
         ("softmax", {"axis": 1.0}, "must be an int"),
         ("softmax", {"where": np.ones(2, bool)}, "does not broadcast"),
+        ("softmax", {"sink": np.ones(3)}, "same all along a row"),
+        ("softmax", {"sink": np.ones((2, 1)), "axis": 0}, "same all along a row"),
+        ("swiglu", {"limit": 0}, "positive"),
+        ("swiglu", {"offset": np.inf}, "finite"),
+        ("snake", {"beta": 0.0}, "not 0"),
         ("glu", {}, "cannot halve"),
         ("glu", {"axis": 2}, "must be one axis"),
     ],
@@ -205,5 +211,5 @@ def test_functions_pickle_and_document_themselves(record):
     assert pickle.loads(pickle.dumps(function)) is function
     assert ">>>" in function.__doc__
     first, *others = inspect.signature(function).parameters
-    assert first in ("x", "gate", "key")
+    assert first in ("x", "y", "p", "gate", "key")
     assert all(f"{name}: " in function.__doc__ for name in others)

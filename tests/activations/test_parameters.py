@@ -44,6 +44,8 @@ def test_a_traced_nan_gives_nan_in_its_own_rows(record):
         ("entmax", {"alpha": 1e30}),
         ("hard_tanh", {"min_val": 2.0}),
         ("rrelu", {"upper": 0.0}),
+        ("snake", {"beta": 0.0}),
+        ("swiglu", {"limit": -1.0}),
         ("alpha_dropout", {"rate": 1.5}),
         ("gumbel_softmax", {"temperature": -1.0}),
     ],
@@ -113,6 +115,8 @@ HOLOMORPHIC = {
     *("exponential", "geglu", "gelu", "glu", "identity", "log_sigmoid", "log_softmax"),
     *("mish", "quick_gelu", "sigmoid", "silu", "soft_cap(cap=30.0)", "softmax"),
     *(
+        "sigmoid_glu",
+        "snake",
         "softmin",
         "softplus",
         "sqrt_softplus",

@@ -13,7 +13,7 @@ from jaxact._activations import RECORDS
 from jaxact._core import backend
 from jaxact._probe.run import derivative
 from jaxact._probe.ulp import error, ulp
-from tests.support.catalogue import ELEMENTWISE, each, unary, wide
+from tests.support.catalogue import ELEMENTWISE, each, inside, unary, wide
 
 CASES = json.loads((Path(__file__).parent / "data/hard_cases.json").read_text())
 
@@ -21,7 +21,7 @@ CASES = json.loads((Path(__file__).parent / "data/hard_cases.json").read_text())
 @each(ELEMENTWISE)
 def test_limits_nan_and_kinks_are_exact(record, x64):
     claims, kinks = record.claims, record.claims.seams
-    points = [-np.inf, np.inf, *kinks, np.nan]
+    points = [*claims.domain, *kinks, np.nan]
     inputs = [
         np.array(points, d) for d in ("float64", "float32", "bfloat16", "float16")
     ]
@@ -44,7 +44,7 @@ def test_limits_nan_and_kinks_are_exact(record, x64):
 @each(RECORDS)
 def test_debug_nans_stays_quiet(record):
     size = np.array([0, 1e-30, 1, 90, 1e4, 1e18], np.float32)
-    x = jnp.asarray(np.concatenate([size, -size]))
+    x = jnp.asarray(inside(record, np.concatenate([size, -size])))
     with jax.debug_nans(True):
         y, pull_back = jax.vjp(unary(record), x)
         (gradient,) = pull_back(jnp.ones_like(y))

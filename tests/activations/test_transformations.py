@@ -14,7 +14,7 @@ from jax.sharding import PartitionSpec as P
 
 import jaxact
 from jaxact._activations import RECORDS
-from tests.support.catalogue import each, normal, other_settings, unary, wide
+from tests.support.catalogue import each, inside, normal, other_settings, unary, wide
 
 DETERMINISTIC = [r for r in RECORDS if r.kind != "random"]
 
@@ -51,7 +51,7 @@ def test_transformations_agree(record):
         hessians = jax.hessian(fn)(row), jax.jacrev(jax.jacrev(fn))(row)
         return [with_gradient(f)(x) for f in forms], jacobians, hessians
 
-    for first, *others in run(normal(3, 4)):
+    for first, *others in run(inside(record, normal(200))[:12].reshape(3, 4)):
         for other in others:
             assert_close(other, first)
 

@@ -76,6 +76,9 @@ _OPERATIONS = {name: getattr(np, name) for name in _SAME_NAME.split()} | {
     "select": np.where,
     "clamp": lambda low, x, high: np.clip(x, low, high),
     "exponential": lambda x: np.exp(x.astype("f8")),
+    "log": lambda x: np.log(x.astype("f8")),
+    "sine": lambda x: np.sin(x.astype("f8")),
+    "cosine": lambda x: np.cos(x.astype("f8")),
     "rsqrt": lambda x: x.astype("f8") ** -0.5,
     # Scalars stay scalars, and NumPy broadcasts them.
     **dict.fromkeys(["convert", "broadcast"], lambda x: x),

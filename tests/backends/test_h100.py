@@ -13,7 +13,15 @@ from jaxact._probe.run import value_and_slope
 from jaxact._probe.ulp import sweep
 from tests.backends import h100
 from tests.support import models
-from tests.support.catalogue import ELEMENTWISE, each, other_settings, wide
+from tests.support.catalogue import (
+    ELEMENTWISE,
+    VARIANTS,
+    each,
+    normal,
+    other_settings,
+    resolved,
+    wide,
+)
 from tests.support.measure import CEILINGS, against_float64, assert_within
 
 pytestmark = [pytest.mark.h100, pytest.mark.usefixtures("standard_promotion")]
@@ -38,7 +46,7 @@ def on_h100(fn, x, form="portable"):
 def test_value_and_slope_meet_the_contract(record, form, dtype):
     claims = record.claims
     x = sweep(dtype, 2**16, claims.seams)
-    special = np.array([-np.inf, np.inf, *claims.seams, np.nan], dtype)
+    special = np.array([*claims.domain, *claims.seams, np.nan], dtype)
     results = on_h100(record, np.concatenate([x, special]), form)
     (y, y_special), (slope, slope_special) = (np.split(v, [len(x)]) for v in results)
     with jax.enable_x64(True):
@@ -53,10 +61,31 @@ def test_value_and_slope_meet_the_contract(record, form, dtype):
 
 @each([r for r in ELEMENTWISE if r.definition.parameters])
 def test_with_other_parameters(record):
-    x, params = sweep("float32", 2**16), other_settings(record, 1.7)
+    params = other_settings(record, 1.7)
+    x = resolved(record, sweep("float32", 2**16), params)
     results = on_h100(functools.partial(record, **params), x)
     with jax.enable_x64(True):
         assert_within(CEILINGS, x, against_float64(record, x, params, results))
+
+
+@pytest.mark.parametrize("name", [n for n in VARIANTS if "softmax" not in n])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_variant_is_one_kernel_and_agrees_with_float64(name, form):
+    x, fn = normal(4096, scale=4), VARIANTS[name]
+    with FORMS[form]():
+        assert h100.kernels(h100.compile(fn, x)) == 1
+    with jax.enable_x64(True):
+        true = value_and_slope(fn, wide(x))
+    for actual, expected in zip(on_h100(fn, x, form), true, strict=True):
+        np.testing.assert_allclose(actual, expected, 2e-6, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_sink_stores_only_a_few_numbers_for_each_row(dtype):
+    arrays = Array((16_384, 1024), dtype), Array((16_384, 1), dtype)
+    with jaxact.portable():
+        compiled = h100.compile(lambda x, sink: jaxact.softmax(x, sink=sink), *arrays)
+    assert models.temporary_bytes(compiled) <= 8 * 16_384 * 4
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -6,7 +6,14 @@ import pytest
 from jax.experimental import pallas as pl
 
 from tests.backends.devices import abstract_mesh
-from tests.support.catalogue import DROP_INS, ELEMENTWISE, each, jax_nn, other_settings
+from tests.support.catalogue import (
+    DROP_INS,
+    ELEMENTWISE,
+    VARIANTS,
+    each,
+    jax_nn,
+    other_settings,
+)
 
 pytestmark = [pytest.mark.pallas, pytest.mark.usefixtures("standard_promotion")]
 SHAPE = 64, 256
@@ -85,3 +92,18 @@ def test_every_elementwise_function_lowers(target, record):
         return record(x, **other_settings(record, 0.9))
 
     assert "custom_call" in lower(target, gradient(fn), jnp.bfloat16)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("what", [value, gradient, tangent])
+@pytest.mark.parametrize("target", [tpu, triton, mosaic_gpu])
+def test_a_variant_lowers(target, what, dtype, name):
+    elementwise_gradient = what is gradient and "snake" in name
+    if (
+        target is mosaic_gpu
+        and not elementwise_gradient
+        and (what is not value or "softmax" in name)
+    ):
+        pytest.skip("Mosaic GPU lowers no softmax, and no derivative in two arrays")
+    assert "custom_call" in lower(target, what(VARIANTS[name]), dtype)

@@ -60,7 +60,9 @@ def test_each_of_jax_nn_is_one_row_with_the_numbers_of_its_twin(name):
         (lambda x: jnp.clip(x, 0, 20), "hard_tanh"),
         (lambda x: jnp.where(x >= 0, x, W[:1] * x), "prelu"),
         (lambda x: jax.nn.gelu(x.astype(jnp.float32)).astype(x.dtype), "gelu"),
-        (lambda x: x + jnp.sin(x) ** 2, "formula"),
+        (lambda x: x + jnp.sin(x) ** 2, "snake"),
+        (lambda x: x + jnp.sin(W[:1] * x) ** 2 / (W[:1] + 1e-9), "snake"),
+        (lambda x: x + jnp.cos(x) ** 2, "formula"),
         (lambda x: jnp.exp(-(x**2)), "formula"),
         (lambda x: jnp.sin(30 * x), "formula"),
         (lambda x: x * jnp.tanh(jnp.exp(x)), "formula"),
@@ -244,3 +246,31 @@ def test_drawing_noise_from_an_argument_is_no_activation(make):
         return jnp.tanh((x + jax.random.normal(key, x.shape)) @ W)
 
     assert names(jaxact.diagnose(noisy, X, make(0))) == ["tanh"]
+
+
+def test_swiglu_s_limit_and_offset_leave_the_gate_s_own_slope():
+    unit = jaxact.get("swiglu", beta=1.702, limit=0.5, offset=-0.5)
+    (layer,) = jaxact.diagnose(lambda x: unit(x @ W, x @ V), X).layers
+    gate = (X @ W).astype(np.float64)
+    u = 1.702 * np.minimum(gate, 0.5)
+    s = special.expit(u)
+    y = u / 1.702 * s * (np.clip(X @ V, -0.5, 0.5) - 0.5)
+    slope = np.where(gate > 0.5, 0, s + u * s * (1 - s))
+    assert layer.activation == "swiglu"
+    assert (layer.mean, layer.mean_slope) == pytest.approx(
+        (y.mean(), slope.mean()), 1e-4
+    )
+
+
+@pytest.mark.parametrize("name", ["logit", "softplus_inverse"])
+def test_the_end_of_a_domain_is_no_plateau(name):
+    (layer,) = jaxact.diagnose(jaxact.get(name), special.expit(X)).layers
+    assert (layer.activation, layer.saturated) == (name, 0)
+
+
+def test_a_snake_and_a_sigmoid_glu_are_layers_and_a_sink_is_not():
+    def model(x):
+        h = jaxact.snake(x @ W, W[0], 2.0)
+        return jaxact.softmax(jaxact.sigmoid_glu(x @ V, h), sink=1.0)
+
+    assert names(jaxact.diagnose(model, X)) == ["snake", "sigmoid_glu"]

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from jaxact._probe.run import derivative
 from jaxact._probe.ulp import error, measure, negligible, sweep
-from tests.support import oracle
-from tests.support.catalogue import ELEMENTWISE, wide
+from tests.support import drawn, oracle
+from tests.support.catalogue import ELEMENTWISE, resolved, wide
 
 pytestmark = pytest.mark.usefixtures("x64")
-CASES = [(r, name) for r in ELEMENTWISE for name in r.definition.parameters]
+CASES = [(r, name) for r in ELEMENTWISE for name in drawn.own_parameters(r)]
 each_parameter = pytest.mark.parametrize(
     ("record", "name"), CASES, ids=[f"{r.name}-{name}" for r, name in CASES]
 )
@@ -64,6 +64,7 @@ def test_float32_against_float64(record, name, data):
     with np.errstate(all="ignore"):  # The curve bends near p, 1 / p or √p.
         x = np.outer([1, p, 1 / np.float64(p), abs(p) ** 0.5], X).astype("f4").ravel()
     x = np.where(np.isfinite(x) & (abs(x) > negligible("f4")), x, np.float32(1))
+    x = np.resize(np.append(resolved(record, x, {name: p}), np.float32(0)), x.size)
     actual = compiled(record, name)(x, np.float32(p))
     true = compiled(record, name)(wide(x), np.float64(p))
     for k, (what, bound) in enumerate({"value": 5, "slope": 6, name: 6}.items()):

@@ -34,21 +34,23 @@ RANGES = {
 
 
 def inputs(record, dtype):
-    """Ascending: anywhere, right beside each seam, and at both ends of the line."""
+    """Ascending: anywhere, right beside each seam, and at both ends of the domain."""
     beside_seams = [
         testing.strategies.floats(dtype, at - 0.02, at + 0.02)
         for at in record.claims.seams
     ]
     elements = st.one_of(testing.strategies.floats(dtype), *beside_seams)
+    ends = record.claims.domain
     some = st.lists(elements, min_size=6, max_size=6)
-    return some.map(lambda x: np.sort([*x, *np.linspace(-6, 6, 97), -INF, INF]))
+    return some.map(lambda x: np.sort([*x, *np.linspace(-6, 6, 97), *ends]).clip(*ends))
 
 
 @each(ELEMENTWISE)
 def test_the_claimed_range_holds_on_a_sweep(record):
-    testing.assert_range(record, *record.claims.range)
+    domain = record.claims.domain
+    testing.assert_range(record, *record.claims.range, domain=domain)
     if record.claims.monotonic:
-        testing.assert_monotonic(record, ulp=2 * record.claims.bounds[0])
+        testing.assert_monotonic(record, ulp=2 * record.claims.bounds[0], domain=domain)
     if record.name in RANGES:
         assert RANGES[record.name](**record.settings()) == pytest.approx(
             record.claims.range

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import jaxact
 from jaxact import meanfield, testing
 from tests.support import drawn
-from tests.support.catalogue import ELEMENTWISE, each
+from tests.support.catalogue import EVERYWHERE, each, named
 
-(SELU,) = (r for r in ELEMENTWISE if r.name == "selu")
+SELU = named("selu")
 # The domain of Theorem 1 of Klambauer et al. (2017).
 small, variances, taus = st.floats(-0.1, 0.1), st.floats(0.8, 1.5), st.floats(0.95, 1.1)
 
@@ -30,17 +30,17 @@ def through_depth(record, dtype, params, var, mean=0.0, omega=0.0, tau=1.0):
     return mean, var, rate * tau
 
 
-@each(ELEMENTWISE)
+@each(EVERYWHERE)
 def test_the_verdict_is_the_claim(record):
     assert jaxact.describe(record).self_normalizing == record.claims.self_normalizing
 
 
-@each(ELEMENTWISE)
+@each(EVERYWHERE)
 @pytest.mark.usefixtures("x64")
 @hypothesis.settings(max_examples=8)
 @hypothesis.given(dtype=drawn.dtypes, var=variances)
 def test_depth_does_what_is_claimed(record, dtype, var):
-    params = {n: float(record.settings()[n]) for n in record.definition.parameters}
+    params = drawn.own_parameters(record)
     mean, var, rate = through_depth(record, dtype, params, var)
     settled = abs(mean) <= 0.1 and 0.8 <= var <= 1.5 and rate < 0.95
     # Where the function jumps, its slope misses a part of the rate.

@@ -12,19 +12,19 @@ import jaxact
 from jaxact import testing
 from jaxact._probe.ulp import sweep
 from tests.support import drawn, oracle
-from tests.support.catalogue import ELEMENTWISE, each
+from tests.support.catalogue import ELEMENTWISE, EVERYWHERE, each
 
 ODD = [r for r in ELEMENTWISE if r.claims.symmetry == "odd"]
 
 
-@each(ELEMENTWISE)
+@each(EVERYWHERE)
 def test_the_claim_is_that_of_the_formula(record):
     y = oracle.in_float64(record, drawn.NORMAL)
     assert record.claims.zero_centered == (abs(y.mean()) <= 0.01 * y.std())
     assert jaxact.describe(record).zero_centered == record.claims.zero_centered
 
 
-@each(ELEMENTWISE)
+@each(EVERYWHERE)
 @pytest.mark.usefixtures("x64")
 @hypothesis.given(dtype=drawn.dtypes, std=st.floats(0.25, 2), data=st.data())
 def test_rounding_adds_no_bias(record, dtype, std, data):

@@ -6,14 +6,31 @@ import jax
 import numpy as np
 import pytest
 
+import jaxact
 from jaxact._activations import RECORDS
 
 ELEMENTWISE = [r for r in RECORDS if r.kind == "elementwise"]
+EVERYWHERE = [r for r in ELEMENTWISE if np.isinf(r.claims.domain).all()]
 GATED = [r for r in RECORDS if r.kind == "gated"]
 SIMPLEX = [r for r in RECORDS if r.kind == "simplex"]
 ROWWISE = [r for r in RECORDS if "where" in r.definition.arguments]
 DROP_INS = [r for r in RECORDS if hasattr(jax.nn, r.name)]
 PARAMETERIZED = [r for r in RECORDS if r.definition.parameters]
+
+
+# Settings that take a path of their own, as functions of one array.
+VARIANTS = {
+    "clipped swiglu": lambda x: jaxact.swiglu(x, -x, beta=1.702, limit=3.0, offset=1.0),
+    "sigmoid_glu": lambda x: jaxact.sigmoid_glu(x, x),
+    "snake with alpha": lambda x: jaxact.snake(x, 0.75),
+    "snake with beta": lambda x: jaxact.snake(x, 0.75, 2.0),
+    "softmax with a sink": lambda x: jaxact.softmax(x, sink=0.5),
+}
+each_variant = pytest.mark.parametrize("fn", VARIANTS.values(), ids=VARIANTS)
+
+
+def named(label):
+    return next(r for r in RECORDS if r.label == label)
 
 
 def each(records):
@@ -29,6 +46,24 @@ def unary(record, **params):
     """Any activation as a function of one array: it fills each input, with one key."""
     key = [jax.random.key(0)] if record.kind == "random" else []
     return lambda x: record(*key, *[x] * len(record.definition.inputs), **params)
+
+
+def inside(record, x):
+    """The entries of `x` that lie strictly between the ends of the domain."""
+    low, high = record.claims.domain
+    return x[(low < wide(x)) & (wide(x) < high)]
+
+
+def resolved(record, x, params):
+    """The entries of `x` at which the rate of change in x tells how large a unit is.
+
+    For snake, the curvature counts too once the angle is large, and so does the
+    rounding of a beta whose ripple cancels x. test_snake.py measures there.
+    """
+    if record.name != "snake" or not params:
+        return x
+    x = x[wide(x) * params.get("beta", 0) >= 0]
+    return x[abs(wide(x)) < 2**8 / max(abs(params.get("alpha", 1)), 1e-300)]
 
 
 def other_settings(record, factor):

@@ -18,9 +18,15 @@ _UPPER = special.ndtri((np.arange(SIZE // 2, SIZE) + 0.5) / SIZE)
 NORMAL = np.r_[-_UPPER[::-1], _UPPER] / np.sqrt(np.mean(_UPPER**2))
 
 
+def own_parameters(record):
+    """Those that are numbers: an optional one stays unset."""
+    settings = {n: record.settings()[n] for n in record.definition.parameters}
+    return {n: float(v) for n, v in settings.items() if v is not None}
+
+
 def parameters(record, octaves=3):
     """The record's own parameters, or each scaled by up to 2^±octaves."""
-    own = {n: float(record.settings()[n]) for n in record.definition.parameters}
+    own = own_parameters(record)
 
     def scaled(value):
         exponents = st.floats(-octaves, octaves)

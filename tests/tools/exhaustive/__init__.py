@@ -14,6 +14,8 @@ from jaxact._probe.run import value_and_slope
 from jaxact._probe.ulp import sweep
 
 FORMS = {"cpu": contextlib.nullcontext, "portable": jaxact.portable}
+# XLA's own forms of these differ between releases.
+_BY_NUMPY = {"exp": np.exp, "div": np.divide, "log": np.log, "sin": np.sin}
 
 
 def path(form):
@@ -42,13 +44,13 @@ def fingerprint(record, form):
 
     def one_at_a_time(eqn, operands):
         constants.update(abs(float(np.float32(v))) for v in operands if not np.ndim(v))
-        # XLA's own forms of these two differ between releases.
-        if (exact := {"exp": np.exp, "div": np.divide}.get(programs.kind(eqn))) is None:
+        if (exact := _BY_NUMPY.get(programs.kind(eqn))) is None:
             return programs.bind(eqn, operands)
         with np.errstate(all="ignore"):
             return [np.float32(exact(*(np.float64(np.float32(v)) for v in operands)))]
 
     rule = programs.inlining(one_at_a_time)
     results = np.stack(programs.evaluate(jaxpr, [*jaxpr.consts, x], rule)) + 0.0
+    results[np.isnan(results)] = np.nan  # Its sign differs between machines.
     listed = sorted(c for c in constants if c > 0 and c != 1)
     return hashlib.sha256(results.tobytes() + str(listed).encode()).hexdigest()[:16]

@@ -9,9 +9,11 @@ import itertools
 import json
 
 import jax
+import numpy as np
 from rich.progress import Progress
 
-from jaxact._probe.scan import Accuracy, Scanner
+from jaxact._probe.run import value_and_slope
+from jaxact._probe.scan import CHUNK, Accuracy, Scanner
 from jaxact._render import plain
 from tests.support.catalogue import ELEMENTWISE
 from tests.tools.exhaustive import FORMS, fingerprint, load, path
@@ -27,6 +29,32 @@ def save(form, label, entry):
     draft.replace(path(form))
 
 
+def audit(record, scanner, start, stop):
+    """Measure at these bit patterns. Outside a domain, only NaN is right."""
+    low, high = record.claims.domain
+    if np.isinf([low, high]).all():
+        return scanner.patterns(start, stop)
+    x = np.arange(start, stop, dtype=np.uint32).view(np.float32)
+    x = x[np.isfinite(x)]
+    # A subnormal counts as 0, and 0 may be an end, where the value is a limit.
+    counted = np.where(abs(x) < np.finfo(x.dtype).tiny, 0, x)
+    within = (low < counted) & (counted < high)
+    inner, outer, counted = x[within], x[~within], counted[~within]
+    found = jax.jit(value_and_slope, static_argnums=0)(record, outer)
+    for y, ends in zip(
+        found, (record.claims.limits, record.claims.slopes), strict=True
+    ):
+        expected = np.select(
+            [counted == low, counted == high], np.float32(ends), np.nan
+        )
+        if not np.array_equal(y, expected, equal_nan=True):
+            raise SystemExit(
+                f"{record.label} is wrong at an end of its domain, or beyond."
+            )
+    parts = (inner[i : i + CHUNK] for i in range(0, inner.size, CHUNK))
+    return scanner.scan(parts) + Accuracy(inputs=outer.size)
+
+
 def run(record, form, progress):
     header = {"fingerprint": fingerprint(record, form), "jax": jax.__version__}
     entry = load(form).get(record.label, {})
@@ -37,7 +65,7 @@ def run(record, form, progress):
         scanner = Scanner(record, None, "float32")
         starts = range(entry["patterns"], 2**32, STRIDE)
         for start in progress.track(starts, description=f"{record.label}, {form}"):
-            found += scanner.patterns(start, start + STRIDE)
+            found += audit(record, scanner, start, start + STRIDE)
             done = {"patterns": start + STRIDE, "found": plain(found)}
             save(form, record.label, header | done)
     value = found.value_units if record.claims.value_in_units else found.value_ulp

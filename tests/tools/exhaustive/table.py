@@ -6,7 +6,7 @@ import numpy as np
 import jaxact
 from jaxact._probe.ulp import sweep
 from tests.support import measure
-from tests.support.catalogue import ELEMENTWISE
+from tests.support.catalogue import ELEMENTWISE, inside
 from tests.tools import exhaustive
 
 RECORDS = sorted(ELEMENTWISE, key=lambda record: record.label)
@@ -35,7 +35,7 @@ def ours():
         )
         second = measure.against_float64(record, sweep("float32", 2**22))[2]
         x = np.setdiff1d(sweep("float64", 4000), list(record.claims.seams))
-        double, _ = measure.against_mpmath(record, x)
+        double, _ = measure.against_mpmath(record, inside(record, x))
         narrow = [
             figures(measure.against_float64(record, sweep(dtype))[:2])
             for dtype in ("bfloat16", "float16")

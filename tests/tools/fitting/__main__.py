@@ -39,8 +39,8 @@ def tanh_fraction(z):
     return (x**3 / (x - mp.tanh(x)) - 3) / z - 1
 
 
-# name: (what is approximated, function, {dtype: (interval, degrees)})
 HALF = mp.log(2) / 2 * mp.mpf("1.001")
+# name: (what is approximated, function, {dtype: (interval, degrees)})
 TARGETS = {
     "EXPM1": (
         "(e^r - 1) / r",
@@ -71,6 +71,21 @@ TARGETS = {
         "k, in x - tanh(x) = x z / (3 + z + z k), in z = x^2",
         tanh_fraction,
         {"float32": ((0, 9.5**2), (3, 3)), "float64": ((0, 20**2), (9, 9))},
+    ),
+    "ATANH": (
+        "atanh(s) / s, in z = s^2",
+        lambda z: mp.atanh(mp.sqrt(z)) / mp.sqrt(z),
+        {"float32": ((0, 1 / 9), (4, 0)), "float64": ((0, 1 / 9), (10, 0))},
+    ),
+    "SIN_SQUARED": (
+        "sin(r)^2 / r^2, in z = r^2",
+        lambda z: mp.sinc(mp.sqrt(z)) ** 2,
+        {"float32": ((0, 0.8**2), (4, 0)), "float64": ((0, 0.8**2), (8, 0))},
+    ),
+    "SNAKE_BY_ALPHA": (
+        "the derivative of sin(u)^2 / u, in z = u^2",
+        lambda z: 2 * mp.sinc(2 * mp.sqrt(z)) - mp.sinc(mp.sqrt(z)) ** 2,
+        {"float32": ((0, 1.1**2), (5, 0)), "float64": ((0, 1.1**2), (10, 0))},
     ),
 }
 # How much of a fit's relative error reaches the kernel's result, where it is not all.
