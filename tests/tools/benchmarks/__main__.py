@@ -57,12 +57,18 @@ def torch_call(module, x, backward):
     return lambda: torch.autograd.grad(module(x), x, cotangent)
 
 
+def draw(record, rng, shape):
+    """Inputs of an ordinary size, inside the function's domain."""
+    low, high = record.claims.domain
+    if np.isinf([low, high]).all():
+        return 2 * rng.standard_normal(shape, np.float32)
+    return rng.uniform(max(low, -4) + 0.01, min(high, 4) - 0.01, shape)
+
+
 def measure(record, shape, dtype, backward, mode, use_torch):
     """jaxact's time in seconds, and its speed-up over each peer."""
     rng = np.random.default_rng(0)
-    data = [
-        2 * rng.standard_normal(shape, np.float32) for _ in record.definition.inputs
-    ]
+    data = [draw(record, rng, shape) for _ in record.definition.inputs]
     key = [jax.random.key(0)] if record.kind == "random" else []
     ours = functools.partial(record.func, *key, **record.keywords)
     peers = {"jaxact": ours, "jax.nn": jax_peer(record), "floor": floor}
