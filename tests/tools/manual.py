@@ -1,6 +1,7 @@
 """Write the tables of docs/activations.md: `python -m tests.tools.manual`."""
 
 import inspect
+import math
 import re
 from pathlib import Path
 
@@ -33,9 +34,13 @@ def elementwise_cells(record):
         for name, value in record.keywords.items()
         if name in record.definition.parameters
     )
+    low, high = claims.domain
+    span = f" for inputs from {number(low)} to {number(high)}"
+    span *= math.isfinite(low) or math.isfinite(high)
+    span += f" at {setting}" * bool(setting)
     breaks = sorted({**claims.jumps, **claims.kinks}.items())
     return (
-        " to ".join(map(number, claims.range)) + (f" at {setting}" if setting else ""),
+        " to ".join(map(number, claims.range)) + span,
         ", ".join(f"{number(slope)} at {number(at)}" for at, slope in breaks),
         ", ".join(map(number, claims.bounds)) + "†" * claims.value_in_units,
     )
