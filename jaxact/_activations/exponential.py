@@ -105,6 +105,7 @@ def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     claims=rising(
         SELU_FLOOR,
         INF,
+        range=(math.nextafter(SELU_FLOOR, -INF), INF),  # The product was rounded up.
         formula="scale · elu(x, alpha)",
         textbook=lambda m, x, alpha, scale: (
             scale * m.where(x > 0, x, alpha * (m.exp(x) - 1))

@@ -71,7 +71,12 @@ def _silu_by_beta(x: Array, beta: Scalar) -> Array:
     return scaled_tail(logistic.bell, -jnp.abs(times(x, beta)), x, x)
 
 
-@derivatives(lambda x, beta: _silu_slope(times(x, beta)), _silu_by_beta)
+silu_derivatives = derivatives(
+    lambda x, beta: _silu_slope(times(x, beta)), _silu_by_beta
+)
+
+
+@silu_derivatives
 def silu_kernel(x: Array, beta: Scalar) -> Array:
     u = times(x, beta)
     if is_moderate(beta):
@@ -254,7 +259,7 @@ def textbook_gelu(m: Any, x: Any, approximate: bool) -> Any:
     return x * (1 + m.erf(x / m.sqrt(2))) / 2
 
 
-_GELU_MINIMUM = -0.16997120747990366
+_GELU_MINIMUM = -0.1699712074799037  # rounded down, so that it is a true bound
 
 
 @activation(
@@ -299,7 +304,7 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
 @activation(
     claims=Claims(
         formula="min(x · Φ(x), 10)",
-        textbook=lambda m, x: m.where(x > 10, 10.0, textbook_gelu(m, x, False)),
+        textbook=lambda m, x: m.where((y := textbook_gelu(m, x, False)) > 10, 10.0, y),
         range=(_GELU_MINIMUM, 10),
         limits=(0, 10),
         slopes=(0, 0),
