@@ -228,7 +228,9 @@ class _Lowering:
             return [_each(lambda u: _round(u, params["rounding_method"]), *operands)]
         if kind in _RULES:
             return [_each(_RULES[kind], *operands)]
-        raise NoRule("a cast to an integer" if kind == "convert_element_type" else kind)
+        if kind == "convert_element_type":
+            raise NoRule(f"a cast to {params['new_dtype']}")
+        raise NoRule(kind)
 
     def _scan(self, eqn: Equation, operands: list[Nodes]) -> list[Any]:
         length, reverse, fixed, carried = programs.read_scan(eqn)
@@ -249,7 +251,9 @@ def _only_rounds(eqn: Equation) -> bool:
         info = jnp.finfo(eqn.invars[0].aval.dtype)
         bits = eqn.params["exponent_bits"], eqn.params["mantissa_bits"]
         return bool(bits[0] >= info.nexp and bits[1] >= info.nmant)
-    return kind in ("convert_element_type", "jaxact_cast") and _is_float(eqn.outvars[0])
+    # A cast to 8 bits or fewer is meant to quantize.
+    is_wide = _is_float(eqn.outvars[0]) and eqn.outvars[0].aval.dtype.itemsize > 1
+    return kind == "convert_element_type" and is_wide
 
 
 def _select(index: Nodes, *cases: Any) -> Nodes:

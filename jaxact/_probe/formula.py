@@ -12,6 +12,7 @@ from jax import lax
 
 from jaxact._activations import DEFINITIONS
 from jaxact._core.activation import watcher
+from jaxact._core.backend import portable
 from jaxact._core.definition import Definition
 from jaxact._core.roles import Role
 from jaxact._exact.lowering import NoRule, lower
@@ -62,7 +63,7 @@ def formula(fn: Callable[..., Any], *parameters: str) -> Formula:
         return jnp.asarray(fn(x, **dict(zip(parameters, values, strict=True))))
 
     with settings(on_host=True):
-        with watcher(by_definition):
+        with watcher(by_definition), portable():  # A bit trick has no exact meaning.
             jaxpr = programs.trace(called, np.zeros(1), *np.zeros(len(parameters)))
         try:
             root, obstacle = lower(jaxpr, X, *map(parameter, parameters)), ""

@@ -53,12 +53,15 @@ def _fitted(y: Floats, low: float, high: float) -> Rows | None:
     """The polynomials through `y`, if they are accurate beside its least values."""
     terms = y @ _FIT.T
     least = np.where(y.min(axis=1) * y.max(axis=1) > 0, abs(y).min(axis=1), 0)
+    allowed = TOLERANCE * np.maximum(least, _TINY)
     # Rounding in the fit is relative to the greatest value.
     misfit = abs(terms[:, -3:]).sum(axis=1) + 2.0**-48 * abs(y).max(axis=1)
-    fits = (misfit <= TOLERANCE * np.maximum(least, _TINY)) | np.isnan(y).all(axis=1)
-    if not fits[:2].all():
+    if not ((misfit <= allowed) | np.isnan(y).all(axis=1))[:2].all():
         return None
-    fixed = terms @ _TO_POWERS, (high + low) / 2, (high - low) / 2
+    # Most binades are far from where an activation bends, and a cubic is faster.
+    count = 4 if (abs(terms[:, 4:]).sum(axis=1) <= allowed / 2**10)[:2].all() else 16
+    powers = terms[:, :count] @ _TO_POWERS[:count, :count]
+    fixed = powers, (high + low) / 2, (high - low) / 2
     on_device = functools.cache(lambda: tuple(map(jnp.asarray, fixed)))
 
     def rows(x: np.ndarray, _: Any) -> Any:

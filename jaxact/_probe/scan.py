@@ -127,7 +127,7 @@ def _doubts(chunk: Chunk, records: Array) -> Array:
     for actual, true, record in zip(
         chunk.actual, chunk.true, records[1::2], strict=False
     ):
-        allowed = jnp.minimum(record, 8) * (float(info.eps) / 2) * abs(true)
+        allowed = jnp.minimum(record + _NOISE, 8) * (float(info.eps) / 2) * abs(true)
         is_tiny = (abs(true) < negligible(chunk.x.dtype)) & (actual == 0)
         clear &= (abs(actual.astype("float64") - true) <= allowed) | is_tiny
     return ~jnp.asarray(clear) | (chunk.x.dtype != np.float32)
@@ -175,7 +175,7 @@ class Scanner:
             )
         # With float64 on, a function's NumPy constants would widen what it computes.
         self._x64 = needs_x64(self.dtype)
-        fn = resolve(fn)
+        self._known, fn = Accuracy(), resolve(fn)
         self.cotangents = () if reference.is_surrogate else cotangents.revealing(fn)
         self._actual = jax.jit(orders(fn, 0, 1, cotangents=self.cotangents))
         with settings(self._x64):
@@ -223,9 +223,15 @@ class Scanner:
                 fields["witnesses"][name] = float(where[abs(where).argmin()])
         return Accuracy(**fields)
 
+    def prime(self) -> None:
+        """Begin each later scan with a sample's worst errors, so that less is news."""
+        found = self.sample()
+        self._known = Accuracy(**{name: getattr(found, name) for name in ERRORS})
+
     def scan(self, parts: Iterable[Array | np.ndarray]) -> Accuracy:
         """Measure at each array of up to CHUNK finite inputs, which rise or fall."""
-        total, quiet, records = Accuracy(), 0, [0.0] * len(ERRORS)
+        total, quiet = self._known, 0
+        records = [getattr(total, name).error for name in ERRORS]
         with settings():
             on_device = jnp.array(records)
             for x in parts:

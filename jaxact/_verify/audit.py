@@ -134,6 +134,7 @@ def audit(
 
 
 def _exhaust(scanner: Scanner) -> Accuracy:
+    scanner.prime()
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("all of float32", total=2**32)
         return scanner.patterns(0, 2**32, functools.partial(progress.advance, task))

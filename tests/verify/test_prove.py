@@ -147,6 +147,7 @@ def test_a_false_claim_is_refuted_where_it_fails(name):
         lambda x: 1e-300 / (x * x - 2),  # No float is near enough to see the pole.
         lambda x: jnp.where(3 * x == 1, 5.0, 0),  # No float is on the spike.
         lambda x: 2 * jnp.sin(x.astype("int32")),
+        lambda x: (0.99 * jnp.tanh(x)).astype("float8_e5m2").astype(x.dtype) * 1.01,
         lambda x: 3 * jax.scipy.special.i0e(x),
         lambda x: jax.lax.reduce_precision(0.99 * jnp.tanh(x), 8, 1) * 1.01,
     ],

@@ -65,7 +65,8 @@ def run(record, form, progress):
     found = Accuracy.from_dict(entry["found"])
     with FORMS[form]():
         scanner = Scanner(record, Reference(record), "float32")
-        starts = range(entry["patterns"], 2**32, STRIDE)
+        if starts := range(entry["patterns"], 2**32, STRIDE):
+            scanner.prime()
         for start in progress.track(starts, description=f"{record.label}, {form}"):
             found += audit(record, scanner, start, start + STRIDE)
             done = {"patterns": start + STRIDE, "found": plain(found)}
