@@ -37,6 +37,10 @@ def _damped(up: Array, root: Array, applies: Array | bool) -> Array:
     return jnp.where(applies, up * root, up) * jnp.where(applies, root, 1)
 
 
+@derivatives(
+    lambda gate, up: -_sigmoid_gated_slope(gate, up) * logistic.tanh(gate / 2),
+    lambda gate, up: logistic.bell(gate),
+)
 def _sigmoid_gated_slope(gate: Array, up: Array) -> Array:
     root = exp_to_88(-0.5 * jnp.abs(gate))
     e = root * root

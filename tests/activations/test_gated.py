@@ -10,7 +10,7 @@ from mpmath import mp
 
 import jaxact
 from jaxact._jaxpr import programs
-from jaxact._probe.run import value_and_slope
+from jaxact._probe.run import derivative, value_and_slope
 from jaxact._probe.ulp import error, sweep, ulp
 from tests.support import oracle
 from tests.support.catalogue import named, normal, wide
@@ -151,6 +151,11 @@ def test_a_large_up_makes_up_for_a_sigmoid_that_underflows(unit, dtype, x64):
     assert error(y, np.array(true)).max() <= 6
     assert error(slope, np.array(true_slope)).max() <= 7
     assert unit(np.float32(-500), np.float32(np.inf)) == np.inf
+
+
+def test_the_second_derivative_of_sigmoid_glu_does_not_cancel_near_0():
+    found = derivative(lambda gate: jaxact.sigmoid_glu(gate, 3.0), 2)(1e-10)
+    assert found == pytest.approx(-3e-10 / 8, rel=1e-6, abs=0)
 
 
 def test_the_inputs_broadcast_and_promote(standard_promotion):

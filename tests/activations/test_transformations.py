@@ -102,6 +102,17 @@ def test_sharding(record):
             assert not re.search("all-|collective-|-scatter", compiled.as_text())
 
 
+@pytest.mark.slow
+def test_a_parameter_s_gradient_is_summed_over_devices():
+    x, alpha = normal(8, 4), normal(4)
+    gradient = jax.grad(lambda alpha, x: jaxact.snake(x, alpha).sum())
+    expected = gradient(alpha, x)
+    with jax.set_mesh(jax.make_mesh((2,), ("a",), axis_types=(AxisType.Explicit,))):
+        mapped = jax.shard_map(gradient, in_specs=(P(), P("a")), out_specs=P())
+        for fn in gradient, mapped:
+            assert_close(jax.jit(fn)(alpha, jax.device_put(x, P("a"))), expected)
+
+
 def test_a_weak_type_survives_explicit_sharding():
     with jax.set_mesh(jax.make_mesh((2,), ("a",), axis_types=(AxisType.Explicit,))):
         x = jax.device_put(jnp.full((4, 2), 0.5), P("a"))
