@@ -192,3 +192,12 @@ def test_a_flat_program_has_no_calls_and_remembers_its_paths():
         assert [*follow(jaxpr, op.path)][-1] is op.eqn
         values.run(op)
     np.testing.assert_allclose(values[program.outputs[0]], np.sin(X) * X, rtol=1e-6)
+
+
+def test_a_call_of_jax_s_own_is_told_from_a_user_s_of_the_same_name():
+    @jax.jit
+    def hypot(a, b):
+        return a + b
+
+    eqns = programs.trace(lambda x: hypot(jnp.hypot(x, x), x), X).eqns
+    assert [programs.jax_function(eqn) for eqn in eqns] == ["hypot", ""]

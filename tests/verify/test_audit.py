@@ -186,12 +186,22 @@ def test_skipping_quiet_chunks_changes_no_result():
     assert apart.value_units.error < 2 < 8 < apart.value_ulp.error
 
 
+def test_a_primed_scan_keeps_the_sample_s_worst_errors_but_not_its_counts():
+    scanner = Scanner(jnp.tanh, Reference(jnp.tanh), "float32", (1, 20))
+    sample = scanner.sample()
+    scanner.prime()
+    found = scanner.patterns(ONE, ONE + 5)
+    assert (found.inputs, found.lost_slopes) == (5, 0)
+    assert (found.slope_ulp, sample.lost_slopes > 0) == (sample.slope_ulp, True)
+
+
 def test_exhaustive_asks_for_every_pattern_and_shows_progress(monkeypatch, capsys):
     def patterns(self, start, stop, advance):
         advance(stop - start)
         return Accuracy(inputs=stop - start)
 
     monkeypatch.setattr(Scanner, "patterns", patterns)
+    monkeypatch.setattr(Scanner, "sample", lambda self: Accuracy())
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     report = jaxact.audit("relu", dtypes="float32", exhaustive=True)
