@@ -12,7 +12,15 @@ from jax import Array, lax
 from jaxact._activations import DEFINITIONS
 from jaxact._core.configured import Configured
 from jaxact._core.definition import Definition, Record
-from jaxact._sources import LEARNED, SOURCES, Meaning, Source
+from jaxact._sources import (
+    COMPOSED,
+    LAYER_DEFAULTS,
+    LEARNED,
+    SOURCES,
+    Meaning,
+    Source,
+    TorchSoftmax,
+)
 
 
 def _plain(name: str) -> str:
@@ -61,9 +69,10 @@ def get(
     static argument of `jit`, or a field of a model, without causing a retrace.
 
     Args:
-        name: Its name. Case, `-` and `_` are ignored.
-        source: "torch", "keras" or "transformers", to get what that framework means by
-            the name, with that framework's defaults.
+        name: Its name. Case, `-` and `_` are ignored, except where they tell Keras's
+            layer "LeakyReLU" from its function "leaky_relu".
+        source: "torch", "keras", "transformers", "timm" or "diffusers", to get what
+            that framework means by the name, with that framework's defaults.
         params: Arguments to fix, under jaxact's names for them.
 
     >>> jaxact.get("LeakyReLU", negative_slope=0.2)
@@ -71,8 +80,10 @@ def get(
     >>> jaxact.get("gelu", source="torch")
     gelu(approximate=False)
     """
+    _refuse_composed(name, source)
     definition, preset = find(name, source)
-    params = definition.accept(preset | params)
+    layer_defaults = LAYER_DEFAULTS.get((source, name.lower()), {})
+    params = definition.accept(preset | layer_defaults | params)
 
     learned, hint = LEARNED.get((source or "", definition.name), ((), ""))
     if missing := [n for n in (*definition.required, *learned) if n not in params]:
@@ -88,7 +99,19 @@ def get(
         for n, v in params.items()
         if not (isinstance(v, int | float | None) and v == definition.defaults[n])
     }
+    is_torch_softmax = source == "torch" and definition.name in TorchSoftmax.NAMES
+    if is_torch_softmax and "axis" not in params:
+        return TorchSoftmax(definition.function, changed)
     return Configured(definition.function, changed) if changed else definition.function
+
+
+def _refuse_composed(name: str, source: Source | None) -> None:
+    for (owner, composed), expression in COMPOSED.items():
+        if owner == source and _plain(composed) == _plain(str(name)):
+            raise ValueError(
+                f"jaxact has no single function for {name!r} of {source}. Write "
+                f"{expression}"
+            )
 
 
 _JNP = types.SimpleNamespace(

@@ -2,11 +2,22 @@
 
 from typing import Any, Literal
 
-Source = Literal["torch", "keras", "transformers"]
+import jax.numpy as jnp
+from jax import Array
+
+from jaxact._core.configured import Configured
+
+Source = Literal["torch", "keras", "transformers", "timm", "diffusers"]
 Meaning = tuple[str, dict[str, Any]]
 
 _EXACT_GELU: Meaning = ("gelu", {"approximate": False})
 _TANH_GELU: Meaning = ("gelu", {})
+_EXACT_GEGLU: Meaning = ("geglu", {"approximate": False})
+_TANH_GEGLU: Meaning = ("geglu", {})
+_TANH_NAMES = (
+    *("gelu_new", "gelu_fast", "gelu_accurate"),
+    *("gelu_pytorch_tanh", "gelu_python_tanh"),
+)
 
 SOURCES: dict[str, dict[str, Meaning]] = {
     "torch": {
@@ -23,15 +34,37 @@ SOURCES: dict[str, dict[str, Meaning]] = {
     "transformers": {
         "gelu": _EXACT_GELU,
         "gelu_python": _EXACT_GELU,
-        "gelu_new": _TANH_GELU,
-        "gelu_fast": _TANH_GELU,
-        "gelu_accurate": _TANH_GELU,
-        "gelu_pytorch_tanh": _TANH_GELU,
-        "gelu_python_tanh": _TANH_GELU,
+        **dict.fromkeys(_TANH_NAMES, _TANH_GELU),
         "gelu_10": ("clipped_gelu", {}),
         "linear": ("identity", {}),
         "relu2": ("squared_relu", {}),
+        # T5's `feed_forward_proj`. It reads "gated-gelu" as "gated-gelu_new".
+        "gated-gelu": _TANH_GEGLU,
+        "gated-gelu_python": _EXACT_GEGLU,
+        **{f"gated-{name}": _TANH_GEGLU for name in _TANH_NAMES},
+        "gated-relu": ("reglu", {}),
+        "gated-silu": ("swiglu", {}),
+        "gated-swish": ("swiglu", {}),
     },
+    "timm": {"gelu": _EXACT_GELU, "gelu_tanh": _TANH_GELU},
+    "diffusers": {
+        "gelu": _EXACT_GELU,
+        "gelu-approximate": _TANH_GELU,
+        "gelu_tanh": _TANH_GELU,
+        "geglu": _EXACT_GEGLU,
+        # Despite its name, this one has no gate. It builds an ApproximateGELU.
+        "geglu-approximate": ("quick_gelu", {}),
+        "ApproximateGELU": ("quick_gelu", {}),
+        "linear-silu": ("silu", {}),
+        "silu_fp32": ("silu", {}),
+        "FP32SiLU": ("silu", {}),
+    },
+}
+
+# Layers whose defaults are not those of the function that is spelled almost the same.
+# The keys are in lower case: the class's name, and the name that its instances get.
+LAYER_DEFAULTS: dict[tuple[str | None, str], dict[str, Any]] = {
+    ("keras", name): {"negative_slope": 0.3} for name in ("leakyrelu", "leaky_re_lu")
 }
 
 # Parameters that a model of that framework learns, so that no default is right for it.
@@ -42,3 +75,42 @@ LEARNED: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {
         "beta + softplus(raw).",
     )
 }
+
+# Names that no one function of jaxact computes, each with an expression that does. The
+# nearest name would be another function.
+COMPOSED: dict[tuple[str, str], str] = {
+    ("timm", "hard_mish"): "x * jaxact.sparse_sigmoid(x + 1)",
+    **{
+        ("transformers", f"gated-{name}"): (
+            f"jaxact.get({name!r}, source='transformers')(gate) * up"
+        )
+        for name in (
+            *("gelu_10", "hardswish", "laplace", "leaky_relu", "linear", "mish"),
+            *("prelu", "quick_gelu", "relu2", "relu6", "sigmoid", "sqrtsoftplus"),
+            *("tanh", "xielu"),
+        )
+    },
+}
+
+
+class TorchSoftmax(Configured):
+    """A softmax of torch's that was given no axis.
+
+    torch then takes the last of one or two axes, as jaxact does. But it takes the first
+    of three and the second of more, so such an input is refused.
+    """
+
+    NAMES = ("softmax", "softmin", "log_softmax")
+
+    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        y = super().__call__(x, *args, **kwargs)
+        if (rank := jnp.ndim(y)) > 2 and not args and "axis" not in kwargs:
+            raise ValueError(
+                f"{self.__name__}: with no `dim`, torch takes axis {int(rank > 3)} of "
+                f"an input with {rank} axes, and jaxact takes the last. Say which you "
+                f"mean: get({self.__name__!r}, source='torch', axis=...)."
+            )
+        return y
+
+    def _key(self) -> tuple[Any, ...]:
+        return TorchSoftmax, *super()._key()

@@ -1,5 +1,6 @@
 """Lookup by name, and agreement with the frameworks that the names come from."""
 
+import functools
 import json
 import pickle
 from pathlib import Path
@@ -12,16 +13,75 @@ import pytest
 import jaxact
 from jaxact._activations import RECORDS
 from jaxact._core.definition import definition_of
+from jaxact._sources import COMPOSED, LAYER_DEFAULTS, SOURCES
 from tests.support.catalogue import each, normal
 
-HEADER, *PEERS = json.loads((Path(__file__).parent / "data/peers.json").read_text())
+DATA = Path(__file__).parent / "data"
+HEADER, *PEERS = json.loads((DATA / "peers.json").read_text())
+FACTS, *LAYERS = json.loads((DATA / "sources.json").read_text())
 
 
 @pytest.mark.parametrize("case", PEERS, ids=lambda c: f"{c['source']}-{c['name']}")
 def test_each_framework_name_gives_that_framework_s_function(case):
     fn = jaxact.get(case["name"], source=case["source"], **case["params"])
-    y = fn(np.array(HEADER["x"], np.float32))
+    # These were recorded with dim=-1.
+    has_dim = case["name"] in ("Softmax", "Softmin", "LogSoftmax")
+    y = fn(np.array(HEADER["x"], np.float32), **{"axis": -1} if has_dim else {})
     np.testing.assert_allclose(y.ravel(), case["y"], rtol=2e-6, atol=5e-7)
+
+
+def layer_id(case):
+    return "-".join(case[key] for key in ("source", "name", "layer") if key in case)
+
+
+@pytest.mark.parametrize("case", LAYERS, ids=layer_id)
+def test_each_layer_and_configuration_name_gives_what_it_computes(case):
+    x = np.array(FACTS["x"], np.float32)
+    first, second = np.split(x, 2, axis=-1)
+    gate, up = (first, second) if case.get("gate") == "first" else (second, first)
+    name, source = case["name"], case["source"]
+    if (source, name) in COMPOSED:
+        with pytest.raises(ValueError, match="no single function") as refusal:
+            jaxact.get(name, source=source)
+        repair = str(refusal.value).partition("Write ")[2]
+        y = eval(repair, {"jaxact": jaxact, "x": x, "gate": gate, "up": up})
+    else:
+        fn = jaxact.get(name, source=source, **case.get("params", {}))
+        y = fn(gate, up) if "gate" in case else fn(x)
+    np.testing.assert_allclose(y.ravel(), case["y"], rtol=2e-6, atol=5e-7)
+
+
+def test_every_name_in_the_tables_was_recorded():
+    recorded = {(case["source"], case["name"].lower()) for case in PEERS + LAYERS}
+    listed = {(source, n.lower()) for source in SOURCES for n in SOURCES[source]}
+    assert listed | set(LAYER_DEFAULTS) <= recorded
+
+
+@pytest.mark.parametrize(
+    ("name", "slope"),
+    [("LeakyReLU", 0.3), ("leakyrelu", 0.3), ("leaky_relu", 0.2), ("LEAKY-RELU", 0.2)],
+)
+def test_keras_s_layer_and_function_have_different_slopes(name, slope):
+    leaky = functools.partial(jaxact.get, "leaky_relu")
+    assert jaxact.get(name, source="keras") == leaky(negative_slope=slope)
+    given = jaxact.get(name, source="keras", negative_slope=0.5)
+    assert given == leaky(negative_slope=0.5)
+    assert jaxact.get(name, source="torch") is jaxact.leaky_relu
+
+
+@pytest.mark.parametrize("name", ["Softmax", "Softmin", "log_softmax"])
+@pytest.mark.parametrize(("rank", "axis"), FACTS["implicit_axis"].items())
+def test_torch_s_softmax_needs_an_axis_where_its_own_is_not_the_last(name, rank, axis):
+    x = np.arange(2 ** int(rank), dtype=np.float32).reshape([2] * int(rank))
+    fn, ours = jaxact.get(name, source="torch"), jaxact.get(name)
+    if axis == x.ndim - 1:
+        np.testing.assert_array_equal(fn(x), ours(x))
+    else:
+        with pytest.raises(ValueError, match=rf"torch takes axis {axis} .*axis=\.\.\."):
+            fn(x)
+    assert fn(x, -1).shape == fn(x, axis=-1).shape == x.shape
+    assert jaxact.get(name, source="torch", axis=-1) is ours
+    assert pickle.loads(pickle.dumps(fn)) == fn
 
 
 @each([r for r in RECORDS if hasattr(jax.nn, r.name)])
@@ -60,6 +120,10 @@ def test_spelling_does_not_matter():
         ("sigmod", {}, ValueError, "Did you mean 'sigmoid'"),
         ("qqq", {}, ValueError, r"names\(\) lists"),
         ("gelu_new", {}, ValueError, "pass source='transformers'"),
+        ("gated-gelu", {}, ValueError, "pass source='transformers'"),
+        ("gelu-approximate", {}, ValueError, "pass source='diffusers'"),
+        ("HardMish", {"source": "timm"}, ValueError, r"no single function.* Write x"),
+        ("PReLU", {"source": "keras"}, ValueError, "needs alpha"),
         ("relu", {"source": "caffe"}, ValueError, "must be one of"),
         ("prelu", {}, ValueError, r"needs alpha: call get\('prelu', alpha=...\)"),
         ("PReLU", {"source": "torch"}, ValueError, "needs alpha"),

@@ -13,6 +13,7 @@ from flax import nnx
 from scipy.special import expit
 
 import jaxact
+from tests.activations.test_lookup import FACTS
 from tests.diagnose.reference import normal
 
 pytestmark = pytest.mark.flax
@@ -93,6 +94,25 @@ def test_raw_values_get_their_gradient(build):
     sums = {"alpha_p": (above**2).sum(), "alpha_n": (np.expm1(below) - below).sum()}
     for key, value in sums.items():
         np.testing.assert_allclose(grads[key], expit(params[key]) * value, rtol=1e-5)
+
+
+@both
+def test_a_checkpoint_of_transformers_xielu_loads_without_two_keys(build):
+    recorded = FACTS["xielu"]
+    params, apply = build("XIELU")
+    assert set(recorded["state"]) - set(params) == {"beta", "eps"}
+    loaded = {key: jnp.array(recorded["state"][key]) for key in params}
+    assert jax.tree.map(jnp.shape, loaded) == jax.tree.map(jnp.shape, params)
+    y = apply(loaded, np.array(FACTS["x"], np.float32))
+    np.testing.assert_allclose(y.ravel(), recorded["y"], rtol=2e-6)
+
+
+def test_flax_s_prelu_has_another_name_and_default():
+    for theirs, (ours, _) in [
+        (nnx.to_pure_dict(nnx.state(nnx.PReLU())), in_nnx("PReLU", alpha_init=0.01)),
+        (nn.PReLU().init(KEY, X)["params"], in_linen("PReLU", alpha_init=0.01)),
+    ]:
+        assert theirs == {"negative_slope": ours["alpha"]}
 
 
 @both
