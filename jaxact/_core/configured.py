@@ -33,6 +33,10 @@ class Configured:
     def __setstate__(self, state: dict[str, Any]) -> None:
         Configured.__init__(self, state["function"], state["params"])
 
+    def get_config(self) -> dict[str, Any]:
+        """What Keras saves. `jaxact.keras` reads it back."""
+        return {"name": self.__name__, "params": dict(self.keywords)}
+
     def _key(self) -> tuple[Any, ...]:
         return self.func, *((n, _hashable(v)) for n, v in self.keywords.items())
 
