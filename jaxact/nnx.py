@@ -30,7 +30,13 @@ def _param(
     rngs: nnx.Rngs | None,
 ) -> nnx.Param[Array]:
     key = None if rngs is None else rngs.params()
-    return nnx.Param(init(key, shape, dtype), **(metadata or {}))
+    try:
+        value = init(key, shape, dtype)
+    except TypeError as error:
+        if key is None:
+            error.add_note("A random initializer needs a key: pass rngs=nnx.Rngs(0).")
+        raise
+    return nnx.Param(value, **(metadata or {}))
 
 
 class Learnable(nnx.Module):

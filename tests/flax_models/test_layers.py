@@ -187,6 +187,11 @@ def test_sharding_metadata():
     )
 
 
+def test_a_random_initializer_without_rngs_names_the_repair():
+    with pytest.raises(TypeError, match=r"pass rngs=nnx.Rngs\(0\)"):
+        jaxact.nnx.PReLU(3, alpha_init=nnx.initializers.normal())
+
+
 def test_a_random_initializer_draws_from_rngs():
     init = nnx.initializers.uniform()
     layer = jaxact.nnx.PReLU(3, alpha_init=init, rngs=nnx.Rngs(params=0))
