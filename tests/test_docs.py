@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import pytest
 
 import jaxact
-from tests.tools import manual
+from tests.tools import manual, reference
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -74,19 +74,13 @@ def test_the_tables_match_the_registry():
     assert manual.updated() == PAGES[manual.PAGE], "run python -m tests.tools.manual"
 
 
-PUBLIC = [
-    "jaxact",
-    "jaxact.arguments",
-    "jaxact.meanfield",
-    "jaxact.plot",
-    "jaxact.testing",
-    *FLAX_MODULES,
-]
-
-
-@pytest.mark.parametrize("name", [case(m, m, m in FLAX_MODULES) for m in PUBLIC])
+@pytest.mark.parametrize(
+    "name", [case(m, m, m in FLAX_MODULES) for m in reference.MODULES]
+)
 def test_every_public_name_is_in_the_manual(name):
-    code = " ".join(re.findall(r"`[^`\n]+`", "".join(PAGES.values())))
+    # The reference is generated, and has every name whether it is explained or not.
+    written = "".join(text for page, text in PAGES.items() if page != reference.PAGE)
+    code = " ".join(re.findall(r"`[^`\n]+`", written))
     assert set(importlib.import_module(name).__all__) <= set(re.findall(r"\w+", code))
 
 
