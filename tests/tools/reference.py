@@ -21,7 +21,10 @@ MODULES = [
     "jaxact.nnx",
     "jaxact.linen",
 ]
+# The first line keeps `ruff format` from rewriting the page's code.
 INTRODUCTION = """\
+<!-- fmt:off -->
+
 # Reference
 
 This page gives the signature and the docstring of every public name. The examples
