@@ -4,6 +4,7 @@ Everything loads on first use, so that `jaxact --help` need not wait for JAX.
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
@@ -60,6 +61,11 @@ if TYPE_CHECKING:
     from jaxact._verify.description import Description as Description
 else:
 
+    def _meet_keras() -> None:
+        """If the program has imported Keras 3, let it load our activations."""
+        if hasattr(sys.modules.get("keras"), "KerasTensor"):
+            importlib.import_module("jaxact.keras")
+
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:
             return importlib.import_module(f"jaxact.{name}")
@@ -68,7 +74,10 @@ else:
             return sorted([*module.__all__, *_HOMES])
         if name not in _HOMES and name not in module.__all__:
             raise AttributeError(f"module 'jaxact' has no attribute {name!r}")
+        _meet_keras()
         return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
         return [*__getattr__("__all__"), *_SUBMODULES, "__version__"]
+
+    _meet_keras()

@@ -17,9 +17,9 @@ from jaxact._sources import (
     LAYER_DEFAULTS,
     LEARNED,
     SOURCES,
+    TORCH_LAYOUTS,
     Meaning,
     Source,
-    TorchSoftmax,
 )
 
 
@@ -99,9 +99,9 @@ def get(
         for n, v in params.items()
         if not (isinstance(v, int | float | None) and v == definition.defaults[n])
     }
-    is_torch_softmax = source == "torch" and definition.name in TorchSoftmax.NAMES
-    if is_torch_softmax and "axis" not in params:
-        return TorchSoftmax(definition.function, changed)
+    for layout in TORCH_LAYOUTS:
+        if layout.serves(definition.name, source, params):
+            return layout(definition.function, changed)
     return Configured(definition.function, changed) if changed else definition.function
 
 

@@ -100,7 +100,12 @@ class TorchSoftmax(Configured):
     of three and the second of more, so such an input is refused.
     """
 
-    NAMES = ("softmax", "softmin", "log_softmax")
+    source = "torch"
+
+    @staticmethod
+    def serves(name: str, source: Source | None, params: dict[str, Any]) -> bool:
+        is_softmax = name in ("softmax", "softmin", "log_softmax")
+        return is_softmax and source == "torch" and "axis" not in params
 
     def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         y = super().__call__(x, *args, **kwargs)
@@ -112,5 +117,30 @@ class TorchSoftmax(Configured):
             )
         return y
 
-    def _key(self) -> tuple[Any, ...]:
-        return TorchSoftmax, *super()._key()
+
+class TorchPReLU(Configured):
+    """A PReLU with a vector of slopes, which torch lines up with axis 1."""
+
+    source = "torch"
+
+    @staticmethod
+    def serves(name: str, source: Source | None, params: dict[str, Any]) -> bool:
+        is_torch = source not in (None, "keras")  # The others are built on torch.
+        return name == "prelu" and is_torch and jnp.ndim(params["alpha"]) == 1
+
+    def __call__(self, x: Any, **kwargs: Any) -> Array:
+        params = self.keywords | kwargs
+        # `prelu` itself refuses what is no array.
+        shape, slopes = ([*getattr(v, "shape", ())] for v in (x, params["alpha"]))
+        if len(shape) > 2 and len(slopes) == 1:
+            if slopes[0] not in (1, shape[1]):
+                raise ValueError(
+                    f"prelu: `alpha` has {slopes[0]} slopes, but an input of shape "
+                    f"{x.shape} has {shape[1]} channels on axis 1, where torch has them. "
+                    "If they are on the last axis, call `get` without `source`."
+                )
+            params["alpha"] = params["alpha"].reshape(-1, *[1] * (len(shape) - 2))
+        return self.func(x, **params)
+
+
+TORCH_LAYOUTS = TorchSoftmax, TorchPReLU

@@ -1,6 +1,6 @@
-"""Import this module to let Keras save and load models that use jaxact's activations.
+"""Importing this module lets Keras load models that use jaxact's activations.
 
-Keras loads only what has been registered with it, so import it before either step.
+jaxact imports it by itself whenever it finds that the program has imported Keras.
 """
 
 from collections.abc import Callable
@@ -8,11 +8,10 @@ from typing import Any
 
 from jax import Array
 
-from jaxact._activations import DEFINITIONS
-from jaxact._core.configured import Configured
+from jaxact._core.configured import BuiltIn, Configured
 from jaxact._core.extras import needs_extra
-from jaxact._lookup import get
-from jaxact._sources import TorchSoftmax
+from jaxact._lookup import find, get
+from jaxact._sources import TORCH_LAYOUTS
 
 with needs_extra(__name__, "keras"):
     from keras import saving  # type: ignore[import-untyped]
@@ -25,11 +24,12 @@ class _Loader:
 
     @staticmethod
     def from_config(config: dict[str, Any]) -> Callable[..., Array]:
-        return get(config["name"], **saving.deserialize_keras_object(config["params"]))
+        if not (config["params"] or config["source"]):
+            return find(config["name"])[0].function  # `get` would ask for an argument.
+        params = saving.deserialize_keras_object(config["params"])
+        return get(config["name"], source=config["source"], **params)
 
 
-# As "jaxact>gelu". Under its bare name, ours would replace Keras's own gelu.
-for _definition in DEFINITIONS.values():
-    saving.register_keras_serializable("jaxact")(_definition.function)
-for _class in Configured, TorchSoftmax:
-    saving.get_custom_objects()[_class.__name__] = _Loader
+for _class in BuiltIn, Configured, *TORCH_LAYOUTS:
+    saving.register_keras_serializable("jaxact")(_class)
+    saving.get_custom_objects()[saving.get_registered_name(_class)] = _Loader

@@ -25,6 +25,7 @@ LAYERS = [
         "_lookup",
     ),
     *("_render", "_probe", "meanfield", "_verify", "_diagnose", "testing", "plot"),
+    "keras",
     *("_layers", "nnx", "linen", "_cli", "__main__"),
 ]
 SOURCES = {

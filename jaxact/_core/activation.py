@@ -1,6 +1,7 @@
 """Turn a few lines of mathematics into an activation."""
 
 import functools
+import inspect
 import operator
 import typing
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from jax import Array
 
 from jaxact._core import backend, inputs, shapes
 from jaxact._core.claims import Claims
+from jaxact._core.configured import BuiltIn
 from jaxact._core.definition import Definition
 from jaxact._core.naming import call_by_name
 from jaxact._core.precision import round_like, widened, working_dtype
@@ -86,7 +88,10 @@ def activation(
             )
         definition = Definition(body, typing.cast(list[Claims], listed))
         evaluate = functools.partial(_evaluate, definition, body, keeps, on_complex)
-        definition.function = functools.wraps(body)(_public(definition, evaluate))
+        public = _public(definition, evaluate)
+        if inspect.isfunction(body) and "jaxact._activations." in str(body.__module__):
+            public = BuiltIn(public)
+        definition.function = functools.wraps(body)(public)
         vars(definition.function)["definition"] = definition
         definition.function.__name__ = definition.name
         return definition.function

@@ -41,7 +41,7 @@ def _is_partial(fn: Any) -> bool:
 
 def _arguments(fixed: Mapping[str, Any]) -> str:
     shown = (
-        f"{key}={value.__name__ if inspect.isfunction(value) else repr(value)}"
+        f"{key}={value.__name__ if inspect.isroutine(value) else repr(value)}"
         for key, value in fixed.items()
     )
     return f"({', '.join(shown)})" if fixed else ""

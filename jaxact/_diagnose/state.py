@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxact._core.configured import BuiltIn
 from jaxact._core.definition import definition_of
 from jaxact._diagnose import places
 
@@ -57,7 +58,7 @@ def _reachable(roots: Any, seen: set[int]) -> Iterator[Any]:
 def _contents(item: Any) -> list[Any]:
     if isinstance(item, dict | list | set | tuple):
         return list(item.values() if isinstance(item, dict) else item)
-    if isinstance(item, _CLOSED):
+    if isinstance(item, (*_CLOSED, BuiltIn)):
         return []
     if isinstance(item, types.MethodType):
         return [item.__self__, item.__func__]

@@ -1,8 +1,11 @@
 """A Keras model that uses jaxact's activations saves and loads."""
 
+import copy
 import importlib
+import inspect
 import os
 import pickle
+import pydoc
 import subprocess
 import sys
 
@@ -20,6 +23,8 @@ ACTIVATIONS = [
     jaxact.get("LeakyReLU", source="keras"),
     jaxact.get("gelu", source="torch"),
     jaxact.get("prelu", alpha=np.array([0.1, 0.2, 0.3, 0.4], np.float32)),
+    jaxact.get("PReLU", source="torch", alpha=np.float32([0.1, 0.2, 0.3, 0.4])),
+    jaxact.get("Softmax", source="torch"),
     jaxact.get("hard_tanh", max_val=np.inf),
     jaxact.get("softmax", axis=(0, 1), where=np.array([True, False, True, True])),
     jaxact.get("step", surrogate="sigmoid"),
@@ -30,7 +35,6 @@ ACTIVATIONS = [
 @pytest.fixture(scope="module")
 def keras():
     os.environ["KERAS_BACKEND"] = "jax"
-    importlib.import_module("jaxact.keras")
     return importlib.import_module("keras")
 
 
@@ -44,14 +48,14 @@ def save_and_load(keras, model, path):
     return keras.saving.load_model(path)
 
 
-@pytest.mark.parametrize("copy", ["file", "pickle", "clone"])
-def test_each_kind_of_argument_comes_back(keras, copy, tmp_path):
+@pytest.mark.parametrize("way", ["file", "pickle", "clone"])
+def test_each_kind_of_argument_comes_back(keras, way, tmp_path):
     model = side_by_side(keras, map(keras.layers.Activation, ACTIVATIONS))
     loaded = {
         "file": lambda: save_and_load(keras, model, tmp_path / "model.keras"),
         "pickle": lambda: pickle.loads(pickle.dumps(model)),
         "clone": lambda: keras.models.clone_model(model),
-    }[copy]()
+    }[way]()
     assert [layer.activation for layer in loaded.layers[1:]] == ACTIVATIONS
 
 
@@ -77,35 +81,59 @@ def test_each_kind_of_layer_gives_the_same_outputs(keras, tmp_path):
     np.testing.assert_equal(*([*map(np.asarray, m(X))] for m in (model, loaded)))
 
 
+def test_an_activation_still_acts_as_a_function():
+    gelu = jaxact.gelu
+    assert pickle.loads(pickle.dumps(gelu)) is copy.deepcopy(gelu) is gelu
+    assert (gelu.__name__, repr(gelu)) == ("gelu", "<function jaxact.gelu>")
+    assert inspect.getfullargspec(gelu).args == ["x", "approximate"]
+    assert "gelu(" in pydoc.render_doc(gelu, renderer=pydoc.plaintext)
+    assert "def gelu(" in inspect.getsource(gelu)
+
+
+def test_an_activation_of_your_own_is_a_function_like_any_other(keras):
+    mine = jaxact.activation(jaxact.soft_sign)
+    config = keras.activations.serialize(mine)
+    assert keras.activations.deserialize(config, {"soft_sign": mine}) is mine
+
+
 def run(code, path):
-    code = f"import keras, numpy as np, jaxact\npath = {str(path)!r}\n{code}"
+    command = [sys.executable, "-c", f"path = {str(path)!r}\n{code}"]
     environment = os.environ | {"KERAS_BACKEND": "jax"}
-    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
 @pytest.mark.slow
-def test_a_fresh_process_loads_it(keras, tmp_path):
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import keras, jaxact",
+        "import jaxact, keras; jaxact.relu",
+        "import jaxact.keras, keras",
+    ],
+)
+def test_a_fresh_process_loads_it(keras, imports, tmp_path):
     model = side_by_side(keras, [keras.layers.Dense(4, fn) for fn in ACTIVATIONS])
     model.save(tmp_path / "model.keras")
     np.savez(tmp_path / "arrays.npz", x=X, y=model(X))
-    code = """
-import jaxact.keras
+    code = f"""
+{imports}
+import numpy as np
 model = keras.saving.load_model(path + "/model.keras")
 arrays = np.load(path + "/arrays.npz")
 np.testing.assert_array_equal(model(arrays["x"]), arrays["y"])
 """
-    run(code, tmp_path)
+    assert (result := run(code, tmp_path)).returncode == 0, result.stderr
 
 
 @pytest.mark.slow
-def test_a_model_saved_without_the_import_needs_its_functions_named(keras, tmp_path):
+def test_keras_may_come_last_and_never_takes_its_own_function(tmp_path):
     code = """
-fns = jaxact.gelu, "gelu", jaxact.get("elu", alpha=0.5)
-keras.Sequential([keras.Input((4,)), *map(keras.layers.Activation, fns)]).save(path)
+from jaxact import gelu
+import keras
+keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, gelu)]).save(path)
+assert keras.saving.load_model(path).layers[0].activation is gelu
 """
-    run(code, path := tmp_path / "model.keras")
-    with pytest.raises(TypeError, match="Could not locate function 'gelu'"):
-        keras.saving.load_model(path)
-    loaded = keras.saving.load_model(path, custom_objects={"gelu": jaxact.gelu})
-    expected = [jaxact.gelu, keras.activations.gelu, jaxact.get("elu", alpha=0.5)]
-    assert [layer.activation for layer in loaded.layers] == expected
+    path = tmp_path / "model.keras"
+    assert (result := run(code, path)).returncode == 0, result.stderr
+    unaware = run("import keras; keras.saving.load_model(path)", path)
+    assert "first run `import jaxact.keras`" in unaware.stderr

@@ -160,3 +160,23 @@ def test_a_spelled_out_default_changes_nothing():
 def test_textbook_refuses_a_function_with_no_closed_form():
     with pytest.raises(ValueError, match="sparsemax has no closed form"):
         jaxact.textbook("sparsemax")
+
+
+@pytest.mark.parametrize("source", ["torch", "timm", "transformers"])
+@pytest.mark.parametrize("shape", [(2, 3), (2, 3, 3), (2, 3, 4, 3), (2, 3, 4, 5)])
+def test_torch_s_prelu_has_its_slopes_on_axis_1(source, shape):
+    alpha, x = np.float32([0.125, 0.25, 0.5]), -np.ones(shape, np.float32)
+    expected = np.stack([slope * x[:, 0] for slope in alpha], axis=1)
+    prelu = jaxact.get("PReLU", source=source, alpha=alpha)
+    np.testing.assert_array_equal(prelu(x), expected)
+    np.testing.assert_array_equal(jax.jit(prelu)(x, alpha=2 * alpha), 2 * expected)
+    aligned = alpha.reshape(-1, *[1] * (x.ndim - 2))
+    by_hand = jaxact.get("PReLU", source=source, alpha=aligned)
+    np.testing.assert_array_equal(by_hand(x), expected)
+    assert pickle.loads(pickle.dumps(prelu)) == prelu
+    assert prelu != jaxact.get("PReLU", source="keras", alpha=alpha)
+
+
+def test_torch_s_prelu_refuses_channels_on_the_last_axis():
+    with pytest.raises(ValueError, match="4 channels on axis 1"):
+        jaxact.get("PReLU", source="torch", alpha=np.ones(3))(np.ones((2, 4, 3)))
