@@ -136,8 +136,8 @@ class TorchPReLU(Configured):
             if slopes[0] not in (1, shape[1]):
                 raise ValueError(
                     f"prelu: `alpha` has {slopes[0]} slopes, but an input of shape "
-                    f"{x.shape} has {shape[1]} channels on axis 1, where torch has them. "
-                    "If they are on the last axis, call `get` without `source`."
+                    f"{x.shape} has {shape[1]} channels on axis 1, where torch has "
+                    "them. If they are on the last axis, call `get` without `source`."
                 )
             params["alpha"] = params["alpha"].reshape(-1, *[1] * (len(shape) - 2))
         return self.func(x, **params)

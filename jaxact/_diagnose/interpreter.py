@@ -22,15 +22,17 @@ Results = list[Any]
 Outcome = tuple[list[Any], Results]
 
 
-def evaluate(flat: Flat, plan: Plan, operands: Sequence[Any], mask: Any) -> Outcome:
-    """The outputs of a program, and the results."""
-    values = Values(zip(flat.inputs, operands, strict=True))
+def evaluate(
+    flat: Flat, plan: Plan, operands: Sequence[Any], mask: Any, outer: Values
+) -> Outcome:
+    """The outputs of a program, and the results. `outer` holds the values around it."""
+    values = Values(outer | dict(zip(flat.inputs, operands, strict=True)))
     results: Results = []
     for op in flat.ops:
         with programs.as_traced(op.eqn):
             if isinstance(step := plan.get(op), Nest):
                 inputs = [values[value] for value in op.inputs]
-                outputs, result = _NESTS[op.kind](op, step, inputs, mask)
+                outputs, result = _NESTS[op.kind](op, step, inputs, mask, values)
                 values.update(zip(op.outputs, outputs, strict=True))
                 results.append(result)
             else:
@@ -41,6 +43,8 @@ def evaluate(flat: Flat, plan: Plan, operands: Sequence[Any], mask: Any) -> Outc
 
 def _measure(site: Site, values: Values, mask: Any) -> Summary:
     mask = site.fit and site.fit.apply(mask)
+    for condition, fit in site.guards.items():
+        mask = fit.apply(values[condition]) & (True if mask is None else mask)
     y, found, true = jnp.asarray(values[site.y]), site.found, None
     if (formula := found.formula) is None:
         _, x, slope, *tails = (jnp.asarray(values[v]) for v in found.last.inputs)
@@ -71,7 +75,7 @@ def _reference(f: Activation, x: Array) -> tuple[Array, ...]:
 _cached_reference = jax.jit(_reference, static_argnums=0)
 
 
-def _scan(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
+def _scan(op: Op, nest: Nest, operands: list[Any], mask: Any, outer: Values) -> Outcome:
     length, reverse, fixed, carried = programs.read_scan(op.eqn)
     start, scanned = operands[fixed : fixed + carried], operands[fixed + carried :]
 
@@ -79,7 +83,7 @@ def _scan(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
         xs, part = step
         inputs = [*operands[:fixed], *carry, *xs]
         outputs, results = evaluate(
-            op.bodies[0], nest.plans[0], inputs, mask if part is None else part
+            op.bodies[0], nest.plans[0], inputs, mask if part is None else part, outer
         )
         return outputs[:carried], (outputs[carried:], results)
 
@@ -91,12 +95,13 @@ def _scan(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
     return [*end, *ys], [results]
 
 
-def _cond(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
+def _cond(op: Op, nest: Nest, operands: list[Any], mask: Any, outer: Values) -> Outcome:
     index, *inputs = operands
     numbers = range(len(nest.plans))
     # Under jit, each branch is traced once for both of its uses.
     run = jax.jit(
-        lambda n: evaluate(op.bodies[n], nest.plans[n], inputs, mask), static_argnums=0
+        lambda n: evaluate(op.bodies[n], nest.plans[n], inputs, mask, outer),
+        static_argnums=0,
     )
     blank = [jax.tree.map(jnp.zeros_like, run.eval_shape(n)[1]) for n in numbers]
 
@@ -108,12 +113,14 @@ def _cond(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
     return outcome
 
 
-def _shard_map(op: Op, nest: Nest, operands: list[Any], mask: Any) -> Outcome:
+def _shard_map(
+    op: Op, nest: Nest, operands: list[Any], mask: Any, outer: Values
+) -> Outcome:
     sharding = programs.read_shard_map(op.eqn)
     new = range(len(sharding.names))
 
     def on_device(operands: list[Any], mask: Array | None) -> Outcome:
-        outputs, results = evaluate(op.bodies[0], nest.plans[0], operands, mask)
+        outputs, results = evaluate(op.bodies[0], nest.plans[0], operands, mask, outer)
         return outputs, [jax.tree.map(lambda v: jnp.expand_dims(v, new), results)]
 
     in_specs = [*sharding.in_specs], nest.mask_spec

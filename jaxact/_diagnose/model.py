@@ -20,7 +20,7 @@ from jaxact._diagnose.stats import DORMANT_THRESHOLD
 from jaxact._diagnose.watch import watch
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.fingerprint import Key, structure
-from jaxact._jaxpr.flat import follow
+from jaxact._jaxpr.flat import Values, follow
 from jaxact._jaxpr.programs import Jaxpr
 from jaxact._jaxpr.state import untraced
 from jaxact._probe.run import settings
@@ -169,6 +169,6 @@ def _prepare(key: Any) -> tuple[Any, ...]:
         flat, plan, skipped = make_plan(key.alive, operands, unit_axis, mask)
 
     def measured(operands: list[Any], mask: Any) -> Any:
-        return evaluate(flat, plan, operands, mask)[1]
+        return evaluate(flat, plan, operands, mask, Values())[1]
 
     return plan, skipped, jax.jit(measured)

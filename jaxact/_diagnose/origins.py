@@ -28,6 +28,8 @@ class Origin:
         pooled: It is a reduction's result, with no product since.
         compared: Since the last product it has met labels, which fed no product.
         varies: The scans and mesh axes along which it differs.
+        guards: Inside the branches of a `cond` that `vmap` maps, each condition with
+            the axes that run along it.
     """
 
     axes: Axes
@@ -39,6 +41,7 @@ class Origin:
     pooled: bool = False
     compared: bool = False
     varies: frozenset[Hashable] = frozenset()
+    guards: frozenset[tuple[Value, Axes]] = frozenset()
 
     @property
     def is_data(self) -> bool:
@@ -55,6 +58,7 @@ class Origins(dict[Value, Origin]):
 
     def __init__(self) -> None:
         self.weights: dict[Op, Value] = {}
+        self.makers: dict[Value, Op] = {}
         self.fed: set[Value] = set()  # The model's arrays that have entered a product.
 
     def __missing__(self, value: Value) -> Origin:
@@ -89,6 +93,8 @@ class Origins(dict[Value, Origin]):
         for op in flat.ops:
             if op.kind in ops.PRODUCTS:
                 outputs = [self._product(op)]
+            elif op.kind == "select_n":
+                outputs = [self._select(op)]
             elif op.bodies and op.kind in _NESTS:
                 outputs = _NESTS[op.kind](self, op)
             else:
@@ -96,7 +102,36 @@ class Origins(dict[Value, Origin]):
                     self.follow(body, [self._unknown(op, v) for v in body.inputs])
                 outputs = [self._plain(op, value) for value in op.outputs]
             self.update(zip(op.outputs, outputs, strict=True))
+            self.makers.update(dict.fromkeys(op.outputs, op))
         return [self[value] for value in flat.outputs]
+
+    def _select(self, op: Op) -> Origin:
+        """`vmap` runs each branch of a `cond` on all the examples, between selections.
+
+        Branch i gets `select(index == i, x, stop_gradient(x))` for each operand x, and
+        the index selects among the results.
+        """
+        mask, x = op.inputs[0], op.inputs[-1]
+        test, frozen = (self.makers.get(self._source(v)) for v in op.inputs[:2])
+        is_gate = (
+            frozen is not None
+            and frozen.kind == "stop_gradient"
+            and self._source(frozen.inputs[0]) is self._source(x)
+        )
+        # The selection of a `jnp.where` would stand in a call of its own.
+        if is_gate and test and (test.kind, test.path[:-1]) == ("eq", op.path[:-1]):
+            along = dict(zip(self[mask].axes, self[x].axes, strict=True))
+            guard = test.outputs[0], tuple(map(along.get, self[test.outputs[0]].axes))
+            return replace(self[x], guards=self[x].guards | {guard})
+        result = self._plain(op, op.outputs[0])
+        is_end = mask.dtype != bool
+        return replace(result, guards=self[mask].guards) if is_end else result
+
+    def _source(self, value: Value) -> Value:
+        """The array that it repeats or transposes, or else itself."""
+        maker = self.makers.get(value)
+        is_view = maker is not None and maker.kind in ("broadcast_in_dim", "transpose")
+        return self._source(maker.inputs[0]) if maker and is_view else value
 
     def _unknown(self, op: Op, value: Value) -> Origin:
         return merged([self[v] for v in op.inputs], ax.fresh(value.shape))
@@ -170,6 +205,7 @@ class Origins(dict[Value, Origin]):
             derived=True,
             projected=side is not None,
             varies=pair[0].varies | pair[1].varies,
+            guards=pair[0].guards | pair[1].guards,
         )
 
     def _ragged(self, op: Op, pair: list[Origin]) -> tuple[int | None, Axes]:
@@ -261,6 +297,7 @@ def merged(origins: Sequence[Origin], axes: Axes) -> Origin:
         derived,
         compared=any(origin.compared for origin in origins),
         varies=frozenset().union(*(origin.varies for origin in origins)),
+        guards=frozenset().union(*(origin.guards for origin in origins)),
     )
 
 

@@ -35,6 +35,7 @@ class Site:
         units: The positions of the units' axes, and `unit_axes` what is known of them.
         pixels: How many entries of a unit come from one image.
         varies: The scans and mesh axes along which its input differs.
+        guards: The conditions that tell which examples took its branch.
         repeats: For each parameter of a formula, the axes along which it is broadcast.
     """
 
@@ -47,6 +48,7 @@ class Site:
     pixels: int
     varies: frozenset[Hashable]
     fit: masks.Fit | None
+    guards: dict[Value, masks.Fit]
     repeats: dict[Value, tuple[int, ...]]
 
 
@@ -142,6 +144,7 @@ class Planner:
             fit=masks.fit(mask, shape, units, [a.mask_axis for a in axes])
             if mask
             else None,
+            guards=dict(_guards(origin, shape, units)),
             repeats={v: _broadcast(self.origins[v].axes) for v in parameters},
         )
 
@@ -210,6 +213,17 @@ def _mask_axis(axis: Axis | None, size: int, mask: Shape | None) -> int | None:
     """The mask's axis that runs along this one, unless a slice has shortened it."""
     k = axis.mask_axis if axis else None
     return k if mask and k is not None and mask[k] == size else None
+
+
+def _guards(
+    origin: Origin, shape: Shape, units: Sequence[int]
+) -> Iterator[tuple[Value, masks.Fit]]:
+    examples = {axis for n, axis in enumerate(origin.axes) if axis and n not in units}
+    for condition, along in origin.guards:
+        known = [along.index(axis) if axis in along else None for axis in origin.axes]
+        fit = masks.fit(condition.shape, shape, units, known)
+        if fit and examples >= set(along):
+            yield condition, fit
 
 
 def _broadcast(axes: Axes) -> tuple[int, ...]:

@@ -136,6 +136,8 @@ class Regions:
                     return length, [region]
         # A sum of activations, such as relu(x) + x, is each of them.
         *parts, last = chain[0].ops
+        if self._is_choice(last):
+            return 1, list(self._search(parts))
         is_frozen = any(op.kind == "stop_gradient" for op in parts)
         if self.origins.is_linear(last) and not is_frozen:
             regions = list(self._search(parts))
@@ -166,7 +168,23 @@ class Regions:
 
     def _region(self, run: list[Block]) -> Region:
         formula = self._formula(run)
-        return Region(formula, formula.identify(), [*filter(self._bends, run)][-1])
+        match = formula.identify()
+        # A name is found with stand-ins for the parameters, which may hide a branch.
+        if match and formula.parameters and any(map(self._has_branches, run)):
+            match = None
+        return Region(formula, match, [*filter(self._bends, run)][-1])
+
+    def _is_choice(self, op: Op) -> bool:
+        """Whether a mask from elsewhere picks among several functions of one array."""
+        if op.kind != "select_n" or self._constant(op.inputs[0]) is not None:
+            return False
+        return self.origins.is_linear(op) and len(set(self.origins.mains(op))) > 1
+
+    def _has_branches(self, block: Block) -> bool:
+        """Whether it chooses, or blends activations of different kinds."""
+        parts = self._search(block.ops[:-1])
+        names = {region.match.__name__ for region in parts if region.match}
+        return len(names) > 1 or any(map(self._is_choice, block.ops))
 
     def _formula(self, run: list[Block]) -> Formula:
         inside = [op for block in run for op in block.ops]

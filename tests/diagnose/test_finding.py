@@ -244,3 +244,23 @@ def test_drawing_noise_from_an_argument_is_no_activation(make):
         return jnp.tanh((x + jax.random.normal(key, x.shape)) @ W)
 
     assert names(jaxact.diagnose(noisy, X, make(0))) == ["tanh"]
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        (lambda x, m, a: jnp.where(m, jax.nn.relu(x), jnp.tanh(x)), "relu tanh"),
+        (
+            lambda x, m, a: jnp.where(m, jax.nn.relu(x), jnp.exp(-(x**2))),
+            "relu formula",
+        ),
+        (lambda x, m, a: jnp.where(m, jax.nn.relu(x), x), "relu"),
+        (lambda x, m, a: x * jnp.where(m, jax.nn.sigmoid(x), jnp.tanh(x)), "formula"),
+        (lambda x, m, a: a * (jax.nn.relu(x) - (y := jnp.tanh(x))) + y, "relu tanh"),
+    ],
+)
+def test_a_mask_or_a_weight_hides_no_branch(f, expected):
+    report = jaxact.diagnose(lambda x: f(x, x[:, :1] > 0, W[:1]), X)
+    assert names(report) == expected.split()
+    if expected.startswith("relu"):
+        assert_relu(report.layers[0], X)

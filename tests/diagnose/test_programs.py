@@ -288,3 +288,45 @@ def test_a_shaped_activation_reports_the_one_inside():
     shaped = jaxact.meanfield.Shaped(jaxact.relu, 2.0, 1.0, -0.5, 3.0)
     (layer,) = jaxact.diagnose(shaped, X).layers
     assert_relu(layer, 2 * X + 1)
+
+
+@pytest.mark.parametrize("relu", [jax.nn.relu, jaxact.relu])
+@pytest.mark.parametrize("dense", [False, True])
+def test_a_mapped_cond_measures_each_branch_on_its_own_examples(relu, dense):
+    x, w = normal(40, 6), normal(6, 6, seed=1) if dense else np.eye(6, dtype="f")
+
+    def model(x):
+        def branch(f):
+            return lambda x: f(x @ w if dense else x)
+
+        return jax.nn.relu(lax.cond(x[0] > 0, branch(jnp.tanh), branch(relu), x))
+
+    off, on, after = jaxact.diagnose(jax.vmap(model), x).layers
+    h, taken = x @ w, x[:, 0] > 0
+    assert_relu(off, h[~taken])
+    assert_tanh(on, h[taken])
+    assert_relu(after, np.where(taken[:, None], np.tanh(h), np.maximum(h, 0)))
+
+
+def test_a_mapped_switch_under_two_maps_with_a_loop_and_padding():
+    x, real = normal(6, 6, 6), np.arange(6) < 5
+    index = np.arange(36).reshape(6, 6) % 5 // 3
+
+    def looped(x):
+        return lax.fori_loop(0, 1, lambda _, x: jnp.tanh(x), x)
+
+    def model(x, index):
+        return lax.switch(index, [jax.nn.relu, looped, jax.nn.elu], x)
+
+    mapped = jax.vmap(jax.vmap(model), in_axes=1)
+    relu, tanh = jaxact.diagnose(mapped, x, index, example_mask=real).layers
+    assert_relu(relu, x[(index == 0) & real[:, None]])
+    assert_tanh(tanh, x[(index == 1) & real[:, None]])
+
+
+def test_a_partly_frozen_input_is_no_branch():
+    def model(x, n):
+        return jnp.tanh(jnp.where(n == 0, x, lax.stop_gradient(x)))
+
+    x = normal(40, 6)
+    assert_tanh(*jaxact.diagnose(jax.vmap(model), x, np.arange(40) % 2).layers, x)
