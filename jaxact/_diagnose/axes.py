@@ -27,6 +27,7 @@ class Axis:
         along: The scans and mesh axes along which it stands for other entries.
         mask_axis: The axis of `example_mask` that runs along it.
         age: When it became an axis of units.
+        guessed: It counts units only if a guess at a product's weights was right.
         read_as: The units that it counts for the first weights to read it.
         parts: The sizes and axes that a reshape merged into it, for another to undo.
     """
@@ -36,6 +37,7 @@ class Axis:
     along: tuple[Hashable, ...] = ()
     mask_axis: int | None = None
     age: int = 0
+    guessed: bool = False
     read_as: "Axis | None" = None
     parts: tuple[tuple[int, "Axis | None"], ...] = ()
 

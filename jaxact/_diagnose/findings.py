@@ -16,8 +16,8 @@ class Finding:
     """One kind of trouble, in all the layers that have it.
 
     Attributes:
-        kind: "non_finite", "precision", "dead", "saturated", "dormant", "outliers" or
-            "no_activations".
+        kind: "non_finite", "precision", "unknown_units", "dead", "saturated",
+            "dormant", "outliers" or "no_activations".
         layers: The indices of those layers in the report.
         message: What was seen.
         cure: What usually helps.
@@ -134,6 +134,13 @@ _RULES = (
         _naming,
     ),
     _Rule(
+        "unknown_units",
+        lambda layer: layer.units_guessed,
+        "the dead and dormant units may be counted along the wrong axis, because "
+        "nothing tells which side of the matrix product holds the weights.",
+        "Pass the weights in an argument called `params` or `w`, or pass `unit_axis`.",
+    ),
+    _Rule(
         "dead",
         _dead,
         "{:.0%} of the units are dead: their slope is zero on every example, so no "
@@ -200,7 +207,8 @@ def _cure(rule: _Rule, layer: LayerReport) -> str:
 
 def _finding(rule: _Rule, hit: dict[int, LayerReport], cure: str) -> Finding:
     worst = max(hit.values(), key=rule.amount)
-    subject = "Layer {}: " if len(hit) == 1 else "Layers {}: up to "
+    subject = "Layer {}: " if len(hit) == 1 else "Layers {}: "
+    subject += "up to " * (len(hit) > 1 and rule.message.startswith("{"))
     text = rule.message
     if cure == _MORE_EXAMPLES:
         fewest = min(hit.values(), key=lambda layer: layer.independent_examples)

@@ -66,7 +66,9 @@ def excuse(found: Found, regions: Regions, fates: Fates) -> str | None:
     if x.pooled and (unnamed or Fate.SCALES in fate):
         return _STATISTIC
     if Fate.WHOLE in fate:
-        return None
+        # A returned hinge compares labels with one score for each example.
+        is_hinge = x.compared and _is_margin(found, regions)
+        return "loss" if is_hinge else None
     if Fate.SCALES in fate and not x.is_data:
         return "function of the weights"
     if Fate.SCALES in fate and unnamed:
@@ -101,7 +103,12 @@ def _scores(found: Found, regions: Regions) -> bool:
         return any(
             op.kind == "mul" and regions.origins[op.outputs[0]].compared for op in users
         )
-    # A hinge without labels acts on one number for each example.
+    return _is_margin(found, regions)
+
+
+def _is_margin(found: Found, regions: Regions) -> bool:
+    """Whether it is a hinge, which acts on one number for each example."""
+    x = regions.origins[found.x]
     units = [n for n, axis in zip(found.x.shape, x.axes, strict=True) if is_units(axis)]
     is_margin = x.derived and math.prod(units) == 1 and bool(units or not x.projected)
     return found.name in ("relu", "squared_relu") and is_margin

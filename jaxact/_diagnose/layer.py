@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from jaxact._diagnose.stats import ActivationStats
+from jaxact._diagnose.stats import LOST_SLOPES, ActivationStats
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,6 +23,8 @@ class LayerReport:
         shape: The shape of its output; in a merged report, on the first batch.
         dtype: That of its input.
         unit_axes: The axes of `shape` that count units.
+        units_guessed: Whether those are a guess, because nothing told the weights of a
+            product from its data. The dead and dormant units rest on it.
         masked: Whether `example_mask` fitted it; None if there was no mask.
         examples: How many entries each unit has had.
         independent_examples: The same, with the pixels of one image counted once.
@@ -33,7 +35,6 @@ class LayerReport:
         mean_slope: The mean slope at those outputs.
         non_finite: How many outputs are NaN or infinite.
         nan_slopes: How many finite outputs have a slope that is NaN or infinite.
-        lost_slopes: How many slopes came out as 0, though the dtype holds the true one.
         dead: The share of units whose slope is zero on every example.
         saturated: The share of entries in a bounded tail, with a slope under 1% of the
             activation's largest.
@@ -50,11 +51,11 @@ class LayerReport:
     shape: tuple[int, ...]
     dtype: str
     unit_axes: tuple[int, ...]
+    units_guessed: bool
     masked: bool | None
     independent_examples: int
     min: float
     max: float
-    lost_slopes: int
     stats: ActivationStats = dataclasses.field(repr=False)
     _position: tuple[int, ...] = dataclasses.field(repr=False)
     _replacement: str = dataclasses.field(repr=False)  # The jaxact function like it.
@@ -75,6 +76,11 @@ class LayerReport:
                     number = int if field.type is int else float
                     value = number(getattr(self.stats, field.name))
                     object.__setattr__(self, field.name, value)
+
+    @property
+    def lost_slopes(self) -> int:
+        """How many slopes came out as 0, though the dtype holds the true one."""
+        return int(self.stats.counts[:, LOST_SLOPES].sum())
 
     @property
     def dead_units(self) -> np.ndarray:
@@ -100,7 +106,6 @@ class LayerReport:
             independent_examples=self.independent_examples + other.independent_examples,
             min=min(self.min, other.min),
             max=max(self.max, other.max),
-            lost_slopes=self.lost_slopes + other.lost_slopes,
             stats=self.stats.merge(other.stats),
         )
 

@@ -10,6 +10,13 @@ from jax.typing import ArrayLike
 
 from jaxact._core.activation import watcher
 from jaxact._diagnose import masks, places, state
+from jaxact._diagnose.hints import (
+    DATA,
+    UNKNOWN,
+    default_hint,
+    hint_of,
+    positional_names,
+)
 from jaxact._diagnose.interpreter import evaluate
 from jaxact._diagnose.measure import UnitAxis, check_options
 from jaxact._diagnose.plan import Operand, make_plan, outline
@@ -135,7 +142,7 @@ def _trace(
     with state.kept(*leaves), watcher(watch):
         jaxpr = programs.trace(diagnosed_model, arrays)
     operands = [*jaxpr.consts, *arrays.values()]
-    known = _describe([pairs[n] for n in arrays], mask)
+    known = _describe(model, [pairs[n] for n in arrays], mask)
     return (
         jaxpr,
         [jax.new_ref(v[...]) if isinstance(v, jax.Ref) else v for v in operands],
@@ -144,11 +151,11 @@ def _trace(
 
 
 def _describe(
-    arrays: list[tuple[Any, Any]], mask: masks.Shape | None
+    model: Any, arrays: list[tuple[Any, Any]], mask: masks.Shape | None
 ) -> tuple[Operand, ...]:
     """From each array's path in (model, args, kwargs), whether it is likely data."""
     alone = [path[0].idx > 0 and len(path) == 2 for path, _ in arrays]
-    known = []
+    known, positional, default = [], positional_names(model), default_hint(model)
     for (path, array), given in zip(arrays, alone, strict=True):
         is_argument = path[0].idx > 0
         text = jax.tree_util.keystr(path[1 + is_argument :], simple=True, separator="/")
@@ -157,7 +164,14 @@ def _describe(
         fits = mask is not None and array.shape[: len(mask)] == mask
         takes_mask = fits and (given if any(alone) else is_argument)
         module = parts.rpartition("/")[0]
-        known.append(Operand("" if module.isdigit() else module, given, takes_mask))
+        module = "" if module.isdigit() else module
+        hint = hint_of(reversed(text.split("/")))
+        if is_argument:
+            name = positional.get(path[1].idx, "") if path[0].idx == 1 else path[1].key
+            hint = hint_of([name]) or hint or (UNKNOWN if given else default)
+        elif hint == DATA:  # A module may well call a part of itself `features`.
+            hint = UNKNOWN
+        known.append(Operand(module, given, takes_mask, hint))
     return tuple(known)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from jaxact._diagnose import axes as ax
 from jaxact._diagnose import operations as ops
 from jaxact._diagnose.axes import Axes, Axis, Counts
+from jaxact._diagnose.hints import UNKNOWN, WEIGHTS
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.flat import Flat, Op, Value
 
@@ -23,6 +24,7 @@ class Origin:
         arrays: The model's arrays that it is made of, unless it is derived.
         module: The path of the module that holds those.
         given: It depends on an array that is an argument by itself, as data usually is.
+        hint: What the names of its arrays take it for.
         derived: A product or a table lookup lies upstream.
         projected: It is a product with weights, at most shifted and scaled.
         pooled: It is a reduction's result, with no product since.
@@ -36,6 +38,7 @@ class Origin:
     arrays: frozenset[Value] = frozenset()
     module: str = ""
     given: bool = False
+    hint: int = UNKNOWN
     derived: bool = False
     projected: bool = False
     pooled: bool = False
@@ -52,6 +55,10 @@ class Origin:
         """Whether it is a constant, a count or noise."""
         return not (self.arrays or self.derived)
 
+    @property
+    def is_parameter(self) -> bool:
+        return self.hint == WEIGHTS or not (self.is_data or self.is_blank)
+
 
 class Origins(dict[Value, Origin]):
     """The origin of every value in a program, and the weights of each product."""
@@ -59,6 +66,7 @@ class Origins(dict[Value, Origin]):
     def __init__(self) -> None:
         self.weights: dict[Op, Value] = {}
         self.makers: dict[Value, Op] = {}
+        self.shifts: dict[Value, tuple[int, ...]] = {}  # The shape of what is added.
         self.fed: set[Value] = set()  # The model's arrays that have entered a product.
 
     def __missing__(self, value: Value) -> Origin:
@@ -90,6 +98,8 @@ class Origins(dict[Value, Origin]):
     def follow(self, flat: Flat, inputs: Sequence[Origin]) -> list[Origin]:
         """Record the origins in `flat`, and return those of its outputs."""
         self.update(zip(flat.inputs, inputs, strict=True))
+        for a, b in (op.inputs for op in flat.ops if op.kind == "add"):
+            self.shifts |= {a: b.shape, b: a.shape}
         for op in flat.ops:
             if op.kind in ops.PRODUCTS:
                 outputs = [self._product(op)]
@@ -147,6 +157,8 @@ class Origins(dict[Value, Origin]):
             first = sorted(inputs, key=lambda v: not self[v].is_data)
             axes = ax.aligned(value.shape, [(v.shape, self[v].axes) for v in first])
             linear = op.kind != ops.MARKER and self.is_linear(op)
+            if op.kind in ("add", "sub"):
+                axes = self._experts(op, axes)
         else:
             axes = ax.moved(op, [origin.axes for origin in origins], value.shape)
             linear = not (op.kind in ops.REDUCTIONS or ops.is_declared(op.eqn))
@@ -167,6 +179,17 @@ class Origins(dict[Value, Origin]):
         meets = any(self._are_labels(v, inputs, axes) for v in inputs)
         return replace(result, compared=result.compared or meets)
 
+    def _experts(self, op: Op, axes: Axes) -> Axes:
+        """Copies of one projection are units of their own if each has its own bias."""
+        for x, bias in itertools.permutations(op.inputs):
+            if self[x].projected and self[bias].is_parameter and x.shape and bias.shape:
+                both = zip(axes, self[x].axes, self[bias].axes, bias.shape, strict=True)
+                return tuple(
+                    self._units(self[bias], own) if own and n > 1 and not seen else axis
+                    for axis, seen, own, n in both
+                )
+        return axes
+
     def _are_labels(self, value: Value, among: Sequence[Value], axes: Axes) -> bool:
         """Whether it differs between examples, fed no product, and meets data."""
         arrays = self[value].arrays
@@ -175,10 +198,10 @@ class Origins(dict[Value, Origin]):
             return False
         return any(self[v].is_data and self[v].arrays != arrays for v in among)
 
-    def _units(self, weights: Origin, axis: Axis | None) -> Axis:
+    def _units(self, weights: Origin, axis: Axis | None, guessed: bool = False) -> Axis:
         scans = [along for along in weights.varies if isinstance(along, Op)]
         along = *(axis.along if axis else ()), *scans
-        return Axis(Counts.UNITS, weights.module, along, age=len(self))
+        return Axis(Counts.UNITS, weights.module, along, age=len(self), guessed=guessed)
 
     def _lookup(self, op: Op, result: Origin) -> Origin:
         """A table's rows are the weights of a product with one-hot vectors."""
@@ -202,6 +225,7 @@ class Origins(dict[Value, Origin]):
         return Origin(
             tuple(axis or Axis() for axis in axes),
             given=pair[0].given or pair[1].given,
+            hint=min(max(pair[0].hint, pair[1].hint), UNKNOWN),
             derived=True,
             projected=side is not None,
             varies=pair[0].varies | pair[1].varies,
@@ -212,9 +236,11 @@ class Origins(dict[Value, Origin]):
         examples = ax.fresh(op.outputs[0].shape[:-1])
         return 1, (*examples, self._units(pair[1], pair[1].axes[-1]))
 
-    def _read(self, axis: Axis | None, weights: Origin, n: int) -> None:
+    def _read(
+        self, axis: Axis | None, weights: Origin, n: int, guessed: bool = False
+    ) -> None:
         if axis is not None and axis.read_as is None:
-            axis.read_as = self._units(weights, weights.axes[n])
+            axis.read_as = self._units(weights, weights.axes[n], guessed)
 
     def _convolution(self, op: Op, pair: list[Origin]) -> tuple[int | None, Axes]:
         image, kernel = pair
@@ -234,14 +260,17 @@ class Origins(dict[Value, Origin]):
             [a for n, a in enumerate(pair[i].axes) if n not in (*summed[i], *shared[i])]
             for i in (0, 1)
         ]
-        if (side := _weights_side(pair, summed)) is not None:
+        side, guessed = _weights_side(op, pair, self.shifts.get(op.outputs[0], ()))
+        if side is not None:
             weights, data = pair[side], pair[1 - side]
             for n, m in zip(summed[1 - side], summed[side], strict=True):
-                self._read(data.axes[n], weights, m)
-            free[side] = [self._units(weights, axis) for axis in free[side]]
+                self._read(data.axes[n], weights, m, guessed)
+            free[side] = [self._units(weights, axis, guessed) for axis in free[side]]
             free[1 - side] = [*map(ax.without_units, free[1 - side])]
             if not weights.derived:
-                batch[side] = [a and self._units(weights, a) for a in batch[side]]
+                batch[side] = [
+                    a and self._units(weights, a, guessed) for a in batch[side]
+                ]
         return side, (*map(ax.prevailing, zip(*batch, strict=True)), *free[0], *free[1])
 
     def _scan(self, op: Op) -> list[Origin]:
@@ -288,12 +317,14 @@ _NESTS = {"scan": Origins._scan, "cond": Origins._cond, "shard_map": Origins._sh
 def merged(origins: Sequence[Origin], axes: Axes) -> Origin:
     """The origin of something that is made of all of these."""
     derived = any(origin.derived for origin in origins)
+    hints = [o.hint for o in origins if any(o.axes) and not o.is_blank]
     arrays = [] if derived else [origin.arrays for origin in origins]
     return Origin(
         axes,
         frozenset().union(*arrays),
         next((origin.module for origin in origins if origin.module), ""),
         any(origin.given for origin in origins),
+        max(hints, default=UNKNOWN),
         derived,
         compared=any(origin.compared for origin in origins),
         varies=frozenset().union(*(origin.varies for origin in origins)),
@@ -301,17 +332,48 @@ def merged(origins: Sequence[Origin], axes: Axes) -> Origin:
     )
 
 
-def _weights_side(pair: list[Origin], summed: Sequence[Sequence[int]]) -> int | None:
-    """Which operand of a matrix product holds weights. In doubt, it is `x @ w`."""
-    left, right = ((origin.given, origin.derived) for origin in pair)
-    if left == right and pair[0].derived:
-        return None  # As in attention.
+def _weights_side(
+    op: Op, pair: list[Origin], shift: tuple[int, ...]
+) -> tuple[int | None, bool]:
+    """Which operand of a matrix product holds weights, and whether that is a guess."""
+    if not (pair[0].derived or pair[1].derived):
+        return _first_side(op, pair[0], pair[1], shift)
+    left, right = ((o.hint != WEIGHTS, o.given, o.derived) for o in pair)
+    if left == right:
+        return None, False  # As in attention.
     side = 0 if left < right else 1
     weights, data = pair[side], pair[1 - side]
-    reads_units = any(ax.is_units(data.axes[n]) for n in summed[1 - side])
+    summed = op.eqn.params["dimension_numbers"][0][1 - side]
+    reads_units = any(ax.is_units(data.axes[n]) for n in summed)
+    # The order `x @ w` says more than a guess does.
+    units = [a for a in data.axes if a and ax.is_units(a) and not (a.guessed and side)]
     # A graph's adjacency matrix, or a constant one, mixes examples and has no units.
-    mixes = any(map(ax.is_units, data.axes)) and not reads_units
-    return None if mixes and (weights.given or weights.is_blank) else side
+    may_mix = (weights.given or weights.is_blank) and weights.hint != WEIGHTS
+    return None if may_mix and units and not reads_units else side, False
+
+
+def _first_side(
+    op: Op, left: Origin, right: Origin, shift: tuple[int, ...]
+) -> tuple[int, bool]:
+    """The same for two arrays that no product made. A vote above 0 is for `x @ w`."""
+    passed = left.given - right.given
+    named = (right.hint == WEIGHTS) - (left.hint == WEIGHTS)
+    if named > 0 or named + passed > 0 or (not passed and left.hint > right.hint):
+        return 1, False
+    if named + passed < 0:
+        return 0, False
+    # A bias differs between the units, and not between the examples.
+    (summed, _), (shared, _) = op.eqn.params["dimension_numbers"]
+    middle = len(left.axes) - len(summed)
+    sides = shift[len(shared) : middle], shift[middle:]
+    on_left, on_right = (math.prod(sizes) > 1 for sizes in sides)
+    if on_left != on_right and all(sides) and shift != op.outputs[0].shape:
+        return int(on_right), False
+    if not named and left.hint < right.hint:
+        # Only the data has a name, and a square matrix before it may mix examples.
+        shape = op.inputs[0].shape
+        return 0, math.prod(shape[n] for n in summed) ** 2 == math.prod(shape)
+    return 1, not (right.hint == WEIGHTS or left.is_blank)
 
 
 def _sharded(origin: Origin, spec: Sequence[Hashable]) -> Origin:

@@ -13,6 +13,7 @@ from jaxact._diagnose import operations as ops
 from jaxact._diagnose.axes import Axes, Axis, Counts, atoms, is_units, prevailing
 from jaxact._diagnose.fates import Fate, find_fates
 from jaxact._diagnose.functions import FORMULA, GATED, Found, excuse, functions, gate_of
+from jaxact._diagnose.hints import UNKNOWN
 from jaxact._diagnose.masks import Shape
 from jaxact._diagnose.measure import UnitAxis, resolve_units
 from jaxact._diagnose.origins import Origin, Origins
@@ -33,6 +34,7 @@ class Site:
     Attributes:
         y: The layer's output, which for a gate is the product.
         units: The positions of the units' axes, and `unit_axes` what is known of them.
+        guessed: Whether nothing settled which operand of a product holds the weights.
         pixels: How many entries of a unit come from one image.
         varies: The scans and mesh axes along which its input differs.
         guards: The conditions that tell which examples took its branch.
@@ -45,6 +47,7 @@ class Site:
     shape: Shape
     units: tuple[int, ...]
     unit_axes: tuple[Axis, ...]
+    guessed: bool
     pixels: int
     varies: frozenset[Hashable]
     fit: masks.Fit | None
@@ -139,6 +142,7 @@ class Planner:
             shape=shape,
             units=units,
             unit_axes=tuple(_as_units(axes[n]) for n in units),
+            guessed=self.unit_axis is None and any(_in_doubt(axes[n]) for n in units),
             pixels=math.prod(pixels),
             varies=origin.varies,
             fit=masks.fit(mask, shape, units, [a.mask_axis for a in axes])
@@ -234,6 +238,11 @@ def _as_units(axis: Axis) -> Axis:
     return axis if is_units(axis) else axis.read_as or axis
 
 
+def _in_doubt(axis: Axis) -> bool:
+    """The weights that read an axis confirm a guess at those that made it."""
+    return (axis.read_as or axis).guessed and _as_units(axis).guessed
+
+
 def sites(plans: Sequence[Plan]) -> Iterator[Site]:
     for step in (step for plan in plans for step in plan.values()):
         yield from [step] if isinstance(step, Site) else sites(step.plans)
@@ -253,6 +262,7 @@ class Operand(NamedTuple):
     module: str = ""
     given: bool = False
     takes_mask: bool = False
+    hint: int = UNKNOWN
 
 
 def make_plan(
@@ -263,12 +273,12 @@ def make_plan(
 ) -> tuple[Flat, Plan, list[tuple[str, Path]]]:
     """The flat program, its plan, and the non-linear functions that are left out."""
     flat, origins, inputs = flatten(jaxpr, ops.is_whole), Origins(), []
-    for value, (module, given, takes_mask) in zip(flat.inputs, operands, strict=True):
-        masked = len(mask or ()) * takes_mask
+    for value, known in zip(flat.inputs, operands, strict=True):
+        masked = len(mask or ()) * known.takes_mask
         axes = tuple(
             Axis(mask_axis=n if n < masked else None) for n in range(len(value.shape))
         )
-        held = Origin(axes, frozenset([value]), module, given)
+        held = Origin(axes, frozenset([value]), known.module, known.given, known.hint)
         inputs.append(Origin(axes) if ops.is_key(value) else held)  # Noise is no data.
     origins.follow(flat, inputs)
     planner = Planner(jaxpr, flat, origins, unit_axis)

@@ -105,6 +105,7 @@ def _cells(number: int, layer: LayerReport) -> dict[str, str]:
     place = f"{os.path.basename(layer.place)} {layer.scope}".strip()
     numbers = {name: getattr(layer, name) for name in ("mean", "var", "min", "max")}
     counts = layer.non_finite, layer.nan_slopes, layer.lost_slopes
+    doubt = dict.fromkeys(("dead", "dormant"), "?" * layer.units_guessed)
     return {
         "#": str(number),
         "activation": layer.activation,
@@ -114,5 +115,8 @@ def _cells(number: int, layer: LayerReport) -> dict[str, str]:
         **{name: f"{value:.3g}" for name, value in numbers.items()},
         "slope": f"{layer.mean_slope:.3g}",
         **{name: f"{count:,}" for name, count in zip(_RARE, counts, strict=True)},
-        **{share: f"{getattr(layer, share):.1%}" for share in SHARES},
+        **{
+            share: f"{getattr(layer, share):.1%}{doubt.get(share, '')}"
+            for share in SHARES
+        },
     }

@@ -14,7 +14,7 @@ from jaxact._diagnose.interpreter import Results
 from jaxact._diagnose.layer import LayerReport
 from jaxact._diagnose.measure import Summary, flattened
 from jaxact._diagnose.plan import Plan, Site
-from jaxact._diagnose.stats import ALL, LOST_SLOPES
+from jaxact._diagnose.stats import ALL
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.flat import follow
 from jaxact._jaxpr.programs import Jaxpr
@@ -128,6 +128,7 @@ def _describe(jaxpr: Jaxpr, site: Site) -> dict[str, Any]:
         "shape": site.shape,
         "dtype": str(found.x.dtype),
         "unit_axes": site.units,
+        "units_guessed": site.guessed,
         "_replacement": repr(found.match) if found.match else "",
     }
 
@@ -142,7 +143,6 @@ def _row(site: Site, summary: Summary, threshold: float, **known: Any) -> LayerR
     return LayerReport(
         min=float(summary.low[ran].min()),
         max=float(summary.high[ran].max()),
-        lost_slopes=int(summary.counts[:, LOST_SLOPES].sum()),
         independent_examples=max(int(stats.examples) // site.pixels, 1),
         stats=stats,
         **known,

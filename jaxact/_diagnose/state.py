@@ -14,17 +14,21 @@ from jaxact._diagnose import places
 
 _LONGEST = 10_000  # A longer list or dict is a data set or a vocabulary, and no state.
 _CLOSED = type, types.ModuleType, str, int, float, np.ndarray, jax.Array, types.NoneType
+_FUNCTIONS = types.FunctionType, types.MethodType
 
 
 @contextlib.contextmanager
 def kept(*roots: Any) -> Iterator[None]:
-    """If a tracer is left in anything that `roots` lead to, put it all back as it was.
+    """Put back the attributes of every object that `roots` lead to.
 
-    Keras assigns its batch statistics and seeds in place, and so may any class.
+    Keras assigns its batch statistics and seeds in place, and so may any class. A list
+    or a dict that no object holds is put back only if a tracer was left behind, since a
+    variable that cannot be put back may say that it has been filled.
     """
+    items = list(_reachable(roots, set()))
     before = [
         (holder, holder.copy())
-        for holder in _reachable(roots, set())
+        for holder in items
         if isinstance(holder, dict | list | set)
     ]
     try:
@@ -33,12 +37,16 @@ def kept(*roots: Any) -> Iterator[None]:
         changed = [(now, then) for now, then in before if not _same(now, then)]
         old = {id(item) for _, then in changed for item in _contents(then)}
         new = _reachable([item for now, _ in changed for item in _contents(now)], old)
-        if any(isinstance(item, jax.core.Tracer) for item in new):
-            for now, then in changed:
-                # The base class's methods, since a framework's lists track each change.
-                base: Any = next(t for t in (dict, list, set) if isinstance(now, t))
-                base.clear(now)
-                getattr(base, "extend" if base is list else "update")(now, then)
+        if changed and not any(isinstance(item, jax.core.Tracer) for item in new):
+            functions = {id(item) for item in items if isinstance(item, _FUNCTIONS)}
+            objects = [i for i in items if not isinstance(i, dict | list | set | tuple)]
+            held = {*map(id, _reachable(objects, functions))}
+            changed = [(now, then) for now, then in changed if id(now) in held]
+        for now, then in changed:
+            # The base class's methods, since a framework's lists track each change.
+            base: Any = next(t for t in (dict, list, set) if isinstance(now, t))
+            base.clear(now)
+            getattr(base, "extend" if base is list else "update")(now, then)
 
 
 def _same(now: Any, then: Any) -> bool:

@@ -264,3 +264,20 @@ def test_a_mask_or_a_weight_hides_no_branch(f, expected):
     assert names(report) == expected.split()
     if expected.startswith("relu"):
         assert_relu(report.layers[0], X)
+
+
+@pytest.mark.parametrize("score", [lambda h: h @ V[:, :1], lambda h: (h @ V)[:, 0]])
+def test_a_hinge_for_each_example_is_a_loss(score):
+    def loss(x, y):
+        s = score(jax.nn.relu(x @ W))
+        return jax.nn.relu(1 - y.reshape(s.shape) * s)
+
+    report = jaxact.diagnose(loss, X, np.sign(X[:, 0]))
+    assert_relu(*report.layers, X @ W)
+    assert [skipped.reason for skipped in report.skipped] == ["loss"]
+
+
+def test_a_returned_layer_is_no_hinge():
+    assert names(jaxact.diagnose(lambda x: jax.nn.relu(x @ V[:, :1]), X)) == ["relu"]
+    shifted = jaxact.diagnose(lambda x, y: jax.nn.relu(x @ W + y), X, -X)
+    assert names(shifted) == ["relu"]

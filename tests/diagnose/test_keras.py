@@ -87,3 +87,28 @@ def test_a_plain_class_is_put_back_too():
     model = Model()
     assert_relu(*jaxact.diagnose(model.forward, X).layers, X)
     assert vars(model) == vars(Model())
+
+
+def test_a_counter_is_put_back_and_a_function_s_own_cache_is_not():
+    cache = {}
+
+    class Model:
+        def __init__(self):
+            self.calls, self.shapes = 0, []
+
+        def __call__(self, x):
+            self.calls += 1
+            self.shapes.append(x.shape)
+            return jax.nn.relu(x)
+
+    model = Model()
+    jaxact.diagnose(model, X)
+    jaxact.diagnose(lambda x: model(x) * cache.setdefault("gain", 2), X)
+    assert (vars(model), cache) == (vars(Model()), {"gain": 2})
+
+
+def test_data_in_a_dict_is_data_to_a_keras_model(keras):
+    x = keras.Input((6,), name="a")
+    model = keras.Model({"a": x}, keras.layers.Dense(4, "relu")(x))
+    (layer,) = jaxact.diagnose(model, {"a": X}).layers
+    assert (layer.unit_axes, layer.units_guessed) == ((1,), False)

@@ -42,6 +42,77 @@ def test_weights_on_the_left():
     assert_relu(*report.layers, W @ X.T, axis=0)
 
 
+COLUMNS = abs(X.T)
+ROWS = abs(W[:4]) * np.float32([[1], [-1], [-1], [-1]])  # Three dead units of four.
+
+
+@pytest.mark.parametrize(
+    ("model", "args"),
+    [
+        (lambda w, x: jax.nn.relu(w @ x), (ROWS, COLUMNS)),
+        (lambda W_in, h: jax.nn.relu(W_in @ h), (ROWS, COLUMNS)),
+        (lambda a, inputs: jax.nn.relu(a @ inputs), (ROWS, COLUMNS)),
+        (
+            lambda d: jax.nn.relu(d["kernel"] @ d["z"]),
+            ({"kernel": ROWS, "z": COLUMNS},),
+        ),
+        (
+            lambda a, b, c: jax.nn.relu(a @ b + c),
+            (ROWS, COLUMNS, np.zeros((4, 1), "f")),
+        ),
+        (jax.jit(lambda w, x: jax.nn.relu(w @ x)), (ROWS, COLUMNS)),
+        (lambda w: jax.nn.relu(COLUMNS.T @ w), (ROWS.T,)),
+        (lambda x, a: jax.nn.relu(x @ a), (COLUMNS.T, ROWS.T)),
+        (lambda a, b: jax.nn.relu(a @ b) @ W[:4], (COLUMNS.T, ROWS.T)),
+    ],
+)
+def test_names_and_biases_tell_the_weights(model, args):
+    (layer,) = jaxact.diagnose(model, *args).layers
+    assert_relu(layer, ROWS @ COLUMNS, axis=0)
+    assert (layer.dead, layer.units_guessed) == (0.75, False)
+
+
+def test_a_keyword_has_a_name_too():
+    def model(**arrays):
+        return jax.nn.relu(arrays["w"] @ arrays["h"])
+
+    assert jaxact.diagnose(model, w=ROWS, h=COLUMNS).layers[0].dead == 0.75
+
+
+@pytest.mark.parametrize(
+    ("model", "args"),
+    [
+        (lambda a, b: jax.nn.relu(a @ b), (ROWS, COLUMNS)),
+        (lambda a, x: jax.nn.relu(a @ x), (W, COLUMNS)),  # It may be a graph's.
+        (lambda w: jax.nn.relu(w @ COLUMNS), (ROWS,)),  # It may be a latent code.
+    ],
+)
+def test_the_report_says_where_it_had_to_guess(model, args):
+    report = jaxact.diagnose(model, *args)
+    assert report.layers[0].units_guessed
+    assert report.findings[0].kind == "unknown_units"
+    assert "%?" in str(report)
+    assert not jaxact.diagnose(model, *args, unit_axis=0).layers[0].units_guessed
+
+
+def test_weights_that_follow_an_adjacency_matrix_make_the_units():
+    edges = normal(40, 40, seed=2)
+    report = jaxact.diagnose(lambda a, x, v: jax.nn.relu(a @ x @ v), edges, X, W)
+    assert (report.layers[0].unit_axes, report.layers[0].units_guessed) == ((1,), False)
+
+
+@either_relu
+def test_experts_that_differ_only_in_their_bias(relu):
+    bias = np.zeros((4, 6), np.float32)
+    bias[2] = -50
+
+    def experts(bias, x):
+        return jax.vmap(lambda b: relu(x @ W + b))(bias)
+
+    (layer,) = jaxact.diagnose(experts, bias, X).layers
+    assert (layer.unit_axes, layer.dead, layer.dead_experts) == ((0, 2), 0.25, [2])
+
+
 def test_an_adjacency_matrix_is_no_weights():
     edges = normal(40, 40, seed=2)
     report = jaxact.diagnose(lambda a, x: jax.nn.relu(a @ (x @ W)), edges, X)
