@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxact._core import inputs
 from jaxact._core.precision import working_dtype
-from jaxact._diagnose import masks, stats
+from jaxact._diagnose import masks, parts, stats
 from jaxact._diagnose.passes import reduce_all
 from jaxact._diagnose.stats import DORMANT_THRESHOLD, ActivationStats, ratio
 from jaxact._diagnose.tails import Tails, find_tails
@@ -39,22 +39,27 @@ class Summary(NamedTuple):
     low: Any
     high: Any
 
-    def stats(self, unit_shape: tuple[int, ...], threshold: float) -> ActivationStats:
-        """As sums, in this summary's own dtype. The units are on the last axis."""
+    def stats(
+        self, unit_shape: tuple[int, ...], threshold: float, length: int = parts.PARTS
+    ) -> ActivationStats:
+        """As sums of `length` parts, in this summary's dtype. The units come last."""
         xp = self.counts.__array_namespace__()
         scales = [[1], [2.0 ** -stats.shrinking(self.spread.dtype)]]
         y, size, slope = (self.means[..., n : n + 1, :] for n in range(3))
         y, unit, size, slope = (
             v * xp.asarray(scales, v.dtype) for v in (y, _unit(size), size, slope)
         )
-        n = (self.counts[..., stats.ALL, :] - self.counts[..., stats.BROKEN, :])[
-            ..., None, :
-        ]
+        counts = parts.total(self.counts[None], length)
+        n = (counts[..., stats.ALL, :] - counts[..., stats.BROKEN, :])[..., None, :]
+        output = parts.total(parts.times(n, y), length)
+        square = parts.total(parts.times(output, y), length)
         spread = self.spread[..., None, :] * unit * unit
-        moments = xp.stack([n * y, n * size, n * slope, spread, n * y * y], axis=-2)
+        others = xp.stack([n.sum(0) * size, n.sum(0) * slope, spread])
+        others = xp.moveaxis(parts.total(others[None], length), 1, 0)
+        moments = xp.stack([output, *others, square], axis=-2)
         return ActivationStats(
-            xp.stack([moments, xp.zeros_like(moments)], axis=-4),
-            xp.stack([self.counts, xp.zeros_like(self.counts)], axis=-3),
+            xp.moveaxis(moments, 0, -4),
+            xp.moveaxis(counts, 0, -3),
             unit_shape,
             threshold,
         )

@@ -13,6 +13,7 @@ from jaxact._diagnose.axes import is_units
 from jaxact._diagnose.interpreter import Results
 from jaxact._diagnose.layer import LayerReport
 from jaxact._diagnose.measure import Summary, flattened
+from jaxact._diagnose.parts import PARTS
 from jaxact._diagnose.plan import Plan, Site
 from jaxact._diagnose.stats import ALL
 from jaxact._jaxpr import programs
@@ -138,7 +139,9 @@ def _row(site: Site, summary: Summary, threshold: float, **known: Any) -> LayerR
     summary = flattened(summary, len(unit_shape))
     ran = summary.counts[:, ALL] > 0
     with np.errstate(all="ignore"):
-        batches = summary.stats(unit_shape, threshold)
+        # One part is enough for narrower numbers, which are in float64 here.
+        length = PARTS if np.dtype(site.y.dtype).itemsize > 4 else 1
+        batches = summary.stats(unit_shape, threshold, length)
         stats = jax.tree.map(lambda v: v.sum(0), batches)
     return LayerReport(
         min=float(summary.low[ran].min()),

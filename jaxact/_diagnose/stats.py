@@ -1,11 +1,14 @@
 """The statistics of one activation, as sums that add up over batches and devices."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
 import jax
 import numpy as np
+
+from jaxact._diagnose import parts
 
 DORMANT_THRESHOLD = 0.025  # The default of Sokar et al.
 METRICS = (
@@ -13,12 +16,11 @@ METRICS = (
     *("dead", "saturated", "dormant"),
 )
 # The rows of `moments`: the sums of y, |y| and the slope, of squares about the unit's
-# mean, and of that mean's square. Only a sum over devices makes the last say anything.
+# mean, and of that mean's square. Only a sum over batches makes the last say anything.
 OUTPUT, SIZE, SLOPE, SPREAD, SQUARE = range(5)
 # The rows of `counts`. The non-finite entries are counted, not the finite, so that
 # rounding cannot invent any. A stuck entry is saturated and not 0. ROOTS sums √|y|.
 ALL, BROKEN, ALIVE, SATURATED, STUCK, ZERO, NAN_SLOPES, LOST_SLOPES, ROOTS = range(9)
-_COARSE_BITS = 12
 
 
 def ratio(top: Any, count: Any) -> Any:
@@ -31,6 +33,19 @@ def shrinking(dtype: Any) -> int:
     return int(np.finfo(dtype).maxexp) * 21 // 32
 
 
+def _compiled(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Run it as one program, unless the sums are NumPy's."""
+    compiled = jax.jit(method)
+
+    @functools.wraps(method)
+    def run(*stats: "ActivationStats") -> Any:
+        on_host = all(isinstance(each.counts, np.ndarray) for each in stats)
+        with np.errstate(all="ignore"):
+            return (method if on_host else compiled)(*stats)
+
+    return run
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class ActivationStats:
@@ -39,10 +54,10 @@ class ActivationStats:
     Its leaves are sums, so `lax.psum` gives the statistics of all devices together.
 
     Attributes:
-        moments: Sums for each unit: in two parts, at two scales, of five kinds. The
-            second part holds what the first would round away in a long run of merges.
+        moments: Sums for each unit: in parts, at two scales, of five kinds. Each part
+            holds what those before it would round away, over many merges or devices.
             The second scale serves where the first has overflowed.
-        counts: Counts for each unit, in two parts.
+        counts: Counts for each unit, in parts too.
         unit_shape: The sizes of the units' axes.
         dormant_threshold: The relative output up to which a unit is dormant.
     """
@@ -86,12 +101,18 @@ class ActivationStats:
 
     @property
     def _between(self) -> Any:
-        """The spread among the means of batches that were added and not merged."""
-        square = self._moment(SQUARE)
-        between = square - self._moment(OUTPUT) * self._unit_means(OUTPUT)
-        return self._xp.where(
-            between <= 4 * np.finfo(square.dtype).eps * square, 0, between
-        )
+        """The spread among the means of the batches that were added up."""
+        moments = self._xp.moveaxis(self.moments, -4, 0)
+        counts = self._xp.moveaxis(self.counts, -3, 0)[..., None, :, :]
+        square, output = moments[..., SQUARE, :], moments[..., OUTPUT, :]
+        count = counts[..., ALL, :] - counts[..., BROKEN, :]
+        # With output = count · mean + rest, output² / count is mean · (output + rest)
+        # and a negligible rest² / count.
+        mean = ratio(output.sum(0), count.sum(0))
+        rest = parts.minus(output, parts.times(count, mean))
+        between = parts.minus(square, parts.times(output, mean)) - mean * rest
+        error = parts.precision(square, output, count + 0 * output) * square.sum(0)
+        return self._xp.where(between <= 4 * error, 0, between)
 
     def _share(self, mask: Any) -> Any:
         units = tuple(range(-len(self.unit_shape), 0))
@@ -107,6 +128,7 @@ class ActivationStats:
         return self._unscaled(lambda: self._mean(self._moment(OUTPUT)))[..., 0]
 
     @property
+    @_compiled
     def var(self) -> Any:
         """The variance of the finite outputs."""
 
@@ -194,10 +216,8 @@ class ActivationStats:
 
     def merge(self, other: Self) -> Self:
         """The statistics of both batches together."""
-        if (self.counts.shape, self.unit_shape) != (
-            other.counts.shape,
-            other.unit_shape,
-        ):
+        mine, theirs = ((s.counts.shape[:-3], s.unit_shape) for s in (self, other))
+        if mine != theirs:
             raise ValueError(
                 f"Cannot merge statistics of {self.counts.shape[-1]} and of "
                 f"{other.counts.shape[-1]} units. Merge batches of the same layer."
@@ -207,36 +227,18 @@ class ActivationStats:
                 f"Cannot merge across dormant thresholds {self.dormant_threshold} and "
                 f"{other.dormant_threshold}. Use one value for every batch."
             )
-        on_host = isinstance(self.counts + other.counts, np.ndarray)
-        merge: Any = ActivationStats._merge if on_host else _compiled_merge
-        both: Self = merge(self, other)
+        both: Self = self._merge(other)
         return both
 
+    @_compiled
     def _merge(self, other: Self) -> Self:
-        with np.errstate(all="ignore"):
-            counts = _add(self.counts, other.counts, -3)
-            moments = _add(self.moments, other.moments, -4)
-            both = dataclasses.replace(self, moments=moments, counts=counts)
-            n, m = self._finite, other._finite
-            gap = self._unit_means(OUTPUT) - other._unit_means(OUTPUT)
-            # Chan's update, which subtracts no two sums of squares.
-            between = gap**2 * n * ratio(m, n + m) + self._between + other._between
-            square = both._moment(OUTPUT) * both._unit_means(OUTPUT)
-            xp = both._xp
-            rows = list(xp.moveaxis(moments, -2, 0))
-            rows[SPREAD] = rows[SPREAD] + xp.stack([0 * between, between], axis=-3)
-            rows[SQUARE] = xp.stack([square, 0 * square], axis=-3)
-        return dataclasses.replace(both, moments=xp.stack(rows, axis=-2))
-
-
-_compiled_merge = jax.jit(ActivationStats._merge)
+        counts = _add(self.counts, other.counts, -3)
+        moments = _add(self.moments, other.moments, -4)
+        return dataclasses.replace(self, moments=moments, counts=counts)
 
 
 def _add(a: Any, b: Any, axis: int) -> Any:
-    """Add two-part sums. The first part keeps few bits, so the second stays small."""
-    xp = (a + b).__array_namespace__()
-    (a, a_rest), (b, b_rest) = xp.moveaxis(a, axis, 0), xp.moveaxis(b, axis, 0)
-    fraction, exponent = xp.frexp(a + b + a_rest + b_rest)
-    coarse = xp.ldexp(xp.round(fraction * 2**_COARSE_BITS), exponent - _COARSE_BITS)
-    rest = xp.where(abs(a) > abs(b), a - coarse + b, b - coarse + a)
-    return xp.stack([coarse, rest + (a_rest + b_rest)], axis=axis)
+    """Add two sums that have their parts on this axis."""
+    xp = a.__array_namespace__()
+    terms = xp.moveaxis(xp.concat([a, b], axis=axis), axis, 0)
+    return xp.moveaxis(parts.total(terms, parts.PARTS), 0, axis)

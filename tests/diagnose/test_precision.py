@@ -1,5 +1,7 @@
 """Slopes that a dtype loses, outliers, and sums that neither drift nor overflow."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -117,3 +119,44 @@ def test_float32_must_lose_a_quarter_of_the_slopes(lost, expected):
     x = np.ones((100, 2), np.float32)
     x[:lost] = 12
     assert ("precision" in kinds(jaxact.diagnose(jnp.tanh, x))) == expected
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def over_devices(combine, x, real):
+    def total(x, real):
+        return combine(jaxact.activation_stats("relu", x, example_mask=real), "d")
+
+    return jax.vmap(total, out_axes=None, axis_name="d")(x, real)
+
+
+def test_a_sum_over_two_devices_keeps_a_small_variance():
+    x = np.float32([[[1000]], [[1000.5]]])
+    assert over_devices(lax.psum, x, np.ones((2, 1), bool)).var == 0.0625
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scale", [2.0**-40, 1, 2.0**60])
+@pytest.mark.parametrize("gap", [0, 0.125, 3])
+def test_devices_with_uneven_batches_keep_it_too(gap, scale):
+    real = np.arange(1000) < np.array([[3], [1000], [77], [0], [513]])
+    # With so few bits in x, each device's own sum is exact.
+    x = np.float32(scale * (1023.875 + gap * np.indices((5, 1000, 1))[0]))
+    stats = over_devices(lax.psum, x, real)
+    expected, ulp = x[real].var(dtype=np.float64), float(np.spacing(x.max()))
+    for found in stats, stats.merge(stats):
+        assert float(found.var) == pytest.approx(expected, rel=1e-5, abs=ulp**2)
+
+
+@pytest.mark.slow
+def test_a_mean_over_three_devices_invents_no_variance():
+    x = 1234.567 + normal(3, 4000, 8, scale=0.01)
+    stats = over_devices(lax.pmean, x, np.ones((3, 4000), bool))
+    assert stats.var == pytest.approx(x.var(dtype=np.float64), rel=1e-2)
+
+
+def test_steps_in_time_keep_a_small_variance_in_float64(x64):
+    def model(x):
+        return lax.scan(lambda _, x: (None, jax.nn.relu(x)), None, x)[1]
+
+    (layer,) = jaxact.diagnose(model, 1e10 + np.float64([[[0]], [[0.5]]])).layers
+    assert layer.var == pytest.approx(0.0625, rel=1e-9)
