@@ -97,7 +97,8 @@ def test_diagnose(mesh):
 
 def test_activation_stats(mesh):
     def measure(x, alpha):
-        return jaxact.activation_stats(lambda x: jaxact.prelu(x, alpha), x).moments
+        stats = jaxact.activation_stats(lambda x: jaxact.prelu(x, alpha), x)
+        return stats.moments.sum(0)  # How a sum is cut into parts does not matter.
 
     inputs = X, PARAMS["alpha"][:8]
     expected = jax.jit(measure)(*inputs)
