@@ -10,6 +10,13 @@ from jax.typing import ArrayLike
 
 from jaxact._core.activation import watcher
 from jaxact._diagnose import masks, state
+from jaxact._diagnose.hints import (
+    DATA,
+    UNKNOWN,
+    default_hint,
+    hint_of,
+    positional_names,
+)
 from jaxact._diagnose.interpreter import evaluate
 from jaxact._diagnose.measure import UnitAxis, check_options
 from jaxact._diagnose.plan import Operand, make_plan, outline
@@ -20,7 +27,7 @@ from jaxact._diagnose.stats import DORMANT_THRESHOLD
 from jaxact._diagnose.watch import watch
 from jaxact._jaxpr import places, programs
 from jaxact._jaxpr.fingerprint import Key, structure
-from jaxact._jaxpr.flat import follow
+from jaxact._jaxpr.flat import Values, follow
 from jaxact._jaxpr.programs import Jaxpr
 from jaxact._jaxpr.state import untraced
 from jaxact._probe.run import settings
@@ -135,7 +142,7 @@ def _trace(
     with state.kept(*leaves), watcher(watch):
         jaxpr = programs.trace(diagnosed_model, arrays)
     operands = [*jaxpr.consts, *arrays.values()]
-    known = _describe([pairs[n] for n in arrays], mask)
+    known = _describe(model, [pairs[n] for n in arrays], mask)
     return (
         jaxpr,
         [jax.new_ref(v[...]) if isinstance(v, jax.Ref) else v for v in operands],
@@ -144,11 +151,11 @@ def _trace(
 
 
 def _describe(
-    arrays: list[tuple[Any, Any]], mask: masks.Shape | None
+    model: Any, arrays: list[tuple[Any, Any]], mask: masks.Shape | None
 ) -> tuple[Operand, ...]:
     """From each array's path in (model, args, kwargs), whether it is likely data."""
     alone = [path[0].idx > 0 and len(path) == 2 for path, _ in arrays]
-    known = []
+    known, positional, default = [], positional_names(model), default_hint(model)
     for (path, array), given in zip(arrays, alone, strict=True):
         is_argument = path[0].idx > 0
         text = jax.tree_util.keystr(path[1 + is_argument :], simple=True, separator="/")
@@ -157,7 +164,14 @@ def _describe(
         fits = mask is not None and array.shape[: len(mask)] == mask
         takes_mask = fits and (given if any(alone) else is_argument)
         module = parts.rpartition("/")[0]
-        known.append(Operand("" if module.isdigit() else module, given, takes_mask))
+        module = "" if module.isdigit() else module
+        hint = hint_of(reversed(text.split("/")))
+        if is_argument:
+            name = positional.get(path[1].idx, "") if path[0].idx == 1 else path[1].key
+            hint = hint_of([name]) or hint or (UNKNOWN if given else default)
+        elif hint == DATA:  # A module may well call a part of itself `features`.
+            hint = UNKNOWN
+        known.append(Operand(module, given, takes_mask, hint))
     return tuple(known)
 
 
@@ -169,6 +183,6 @@ def _prepare(key: Any) -> tuple[Any, ...]:
         flat, plan, skipped = make_plan(key.alive, operands, unit_axis, mask)
 
     def measured(operands: list[Any], mask: Any) -> Any:
-        return evaluate(flat, plan, operands, mask)[1]
+        return evaluate(flat, plan, operands, mask, Values())[1]
 
     return plan, skipped, jax.jit(measured)

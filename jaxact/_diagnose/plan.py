@@ -13,6 +13,7 @@ from jaxact._diagnose import operations as ops
 from jaxact._diagnose.axes import Axes, Axis, Counts, atoms, is_units, prevailing
 from jaxact._diagnose.fates import Fate, find_fates
 from jaxact._diagnose.functions import FORMULA, GATED, Found, excuse, functions, gate_of
+from jaxact._diagnose.hints import UNKNOWN
 from jaxact._diagnose.masks import Shape
 from jaxact._diagnose.measure import UnitAxis, resolve_units
 from jaxact._diagnose.origins import Origin, Origins
@@ -33,8 +34,10 @@ class Site:
     Attributes:
         y: The layer's output, which for a gate is the product.
         units: The positions of the units' axes, and `unit_axes` what is known of them.
+        guessed: Whether nothing settled which operand of a product holds the weights.
         pixels: How many entries of a unit come from one image.
         varies: The scans and mesh axes along which its input differs.
+        guards: The conditions that tell which examples took its branch.
         repeats: For each parameter of a formula, the axes along which it is broadcast.
     """
 
@@ -44,9 +47,11 @@ class Site:
     shape: Shape
     units: tuple[int, ...]
     unit_axes: tuple[Axis, ...]
+    guessed: bool
     pixels: int
     varies: frozenset[Hashable]
     fit: masks.Fit | None
+    guards: dict[Value, masks.Fit]
     repeats: dict[Value, tuple[int, ...]]
 
 
@@ -137,11 +142,13 @@ class Planner:
             shape=shape,
             units=units,
             unit_axes=tuple(_as_units(axes[n]) for n in units),
+            guessed=self.unit_axis is None and any(_in_doubt(axes[n]) for n in units),
             pixels=math.prod(pixels),
             varies=origin.varies,
             fit=masks.fit(mask, shape, units, [a.mask_axis for a in axes])
             if mask
             else None,
+            guards=dict(_guards(origin, shape, units)),
             repeats={v: _broadcast(self.origins[v].axes) for v in parameters},
         )
 
@@ -212,12 +219,28 @@ def _mask_axis(axis: Axis | None, size: int, mask: Shape | None) -> int | None:
     return k if mask and k is not None and mask[k] == size else None
 
 
+def _guards(
+    origin: Origin, shape: Shape, units: Sequence[int]
+) -> Iterator[tuple[Value, masks.Fit]]:
+    examples = {axis for n, axis in enumerate(origin.axes) if axis and n not in units}
+    for condition, along in origin.guards:
+        known = [along.index(axis) if axis in along else None for axis in origin.axes]
+        fit = masks.fit(condition.shape, shape, units, known)
+        if fit and examples >= set(along):
+            yield condition, fit
+
+
 def _broadcast(axes: Axes) -> tuple[int, ...]:
     return tuple(n for n, axis in enumerate(axes) if axis is None)
 
 
 def _as_units(axis: Axis) -> Axis:
     return axis if is_units(axis) else axis.read_as or axis
+
+
+def _in_doubt(axis: Axis) -> bool:
+    """The weights that read an axis confirm a guess at those that made it."""
+    return (axis.read_as or axis).guessed and _as_units(axis).guessed
 
 
 def sites(plans: Sequence[Plan]) -> Iterator[Site]:
@@ -239,6 +262,7 @@ class Operand(NamedTuple):
     module: str = ""
     given: bool = False
     takes_mask: bool = False
+    hint: int = UNKNOWN
 
 
 def make_plan(
@@ -249,12 +273,12 @@ def make_plan(
 ) -> tuple[Flat, Plan, list[tuple[str, Path]]]:
     """The flat program, its plan, and the non-linear functions that are left out."""
     flat, origins, inputs = flatten(jaxpr, ops.is_whole), Origins(), []
-    for value, (module, given, takes_mask) in zip(flat.inputs, operands, strict=True):
-        masked = len(mask or ()) * takes_mask
+    for value, known in zip(flat.inputs, operands, strict=True):
+        masked = len(mask or ()) * known.takes_mask
         axes = tuple(
             Axis(mask_axis=n if n < masked else None) for n in range(len(value.shape))
         )
-        held = Origin(axes, frozenset([value]), module, given)
+        held = Origin(axes, frozenset([value]), known.module, known.given, known.hint)
         inputs.append(Origin(axes) if ops.is_key(value) else held)  # Noise is no data.
     origins.follow(flat, inputs)
     planner = Planner(jaxpr, flat, origins, unit_axis)

@@ -12,8 +12,9 @@ from jaxact._diagnose.axes import is_units
 from jaxact._diagnose.interpreter import Results
 from jaxact._diagnose.layer import LayerReport
 from jaxact._diagnose.measure import Summary, flattened
+from jaxact._diagnose.parts import PARTS
 from jaxact._diagnose.plan import Plan, Site
-from jaxact._diagnose.stats import ALL, LOST_SLOPES
+from jaxact._diagnose.stats import ALL
 from jaxact._jaxpr import places, programs
 from jaxact._jaxpr.flat import follow
 from jaxact._jaxpr.programs import Jaxpr
@@ -127,6 +128,7 @@ def _describe(jaxpr: Jaxpr, site: Site) -> dict[str, Any]:
         "shape": site.shape,
         "dtype": str(found.x.dtype),
         "unit_axes": site.units,
+        "units_guessed": site.guessed,
         "_replacement": repr(found.match) if found.match else "",
     }
 
@@ -136,12 +138,13 @@ def _row(site: Site, summary: Summary, threshold: float, **known: Any) -> LayerR
     summary = flattened(summary, len(unit_shape))
     ran = summary.counts[:, ALL] > 0
     with np.errstate(all="ignore"):
-        batches = summary.stats(unit_shape, threshold)
+        # One part is enough for narrower numbers, which are in float64 here.
+        length = PARTS if np.dtype(site.y.dtype).itemsize > 4 else 1
+        batches = summary.stats(unit_shape, threshold, length)
         stats = jax.tree.map(lambda v: v.sum(0), batches)
     return LayerReport(
         min=float(summary.low[ran].min()),
         max=float(summary.high[ran].max()),
-        lost_slopes=int(summary.counts[:, LOST_SLOPES].sum()),
         independent_examples=max(int(stats.examples) // site.pixels, 1),
         stats=stats,
         **known,

@@ -13,6 +13,7 @@ from flax import nnx
 from scipy.special import expit
 
 import jaxact
+from tests.activations.test_lookup import FACTS
 from tests.diagnose.reference import normal
 
 pytestmark = pytest.mark.flax
@@ -96,6 +97,25 @@ def test_raw_values_get_their_gradient(build):
 
 
 @both
+def test_a_checkpoint_of_transformers_xielu_loads_without_two_keys(build):
+    recorded = FACTS["xielu"]
+    params, apply = build("XIELU")
+    assert set(recorded["state"]) - set(params) == {"beta", "eps"}
+    loaded = {key: jnp.array(recorded["state"][key]) for key in params}
+    assert jax.tree.map(jnp.shape, loaded) == jax.tree.map(jnp.shape, params)
+    y = apply(loaded, np.array(FACTS["x"], np.float32))
+    np.testing.assert_allclose(y.ravel(), recorded["y"], rtol=2e-6)
+
+
+def test_flax_s_prelu_has_another_name_and_default():
+    for theirs, (ours, _) in [
+        (nnx.to_pure_dict(nnx.state(nnx.PReLU())), in_nnx("PReLU", alpha_init=0.01)),
+        (nn.PReLU().init(KEY, X)["params"], in_linen("PReLU", alpha_init=0.01)),
+    ]:
+        assert theirs == {"negative_slope": ours["alpha"]}
+
+
+@both
 @pytest.mark.parametrize("name", ["PReLU", "Swish", "XIELU"])
 def test_param_dtype_never_sets_the_outputs(build, name):
     def dtypes(param_dtype, x):
@@ -165,6 +185,11 @@ def test_sharding_metadata():
     assert nn.get_partition_spec(layer.init(KEY, X))["params"]["alpha"] == jax.P(
         "model"
     )
+
+
+def test_a_random_initializer_without_rngs_names_the_repair():
+    with pytest.raises(TypeError, match=r"pass rngs=nnx.Rngs\(0\)"):
+        jaxact.nnx.PReLU(3, alpha_init=nnx.initializers.normal())
 
 
 def test_a_random_initializer_draws_from_rngs():
