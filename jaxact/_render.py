@@ -14,7 +14,6 @@ from rich.table import Table
 from rich.text import Text
 
 WIDTH = 100
-_IN_ASCII = str.maketrans("─×", "-x")
 _HTML = '<pre style="line-height:1.3;overflow-x:auto;white-space:pre">{code}</pre>'
 
 
@@ -40,9 +39,9 @@ class Report(abc.ABC):
 
 
 def to_text(renderable: RenderableType) -> str:
-    """Plain text, with no colours or trailing spaces, that any stream can encode."""
-    text = _record(renderable).export_text().translate(_IN_ASCII)
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # for a user's names
+    """Plain text, with no colours or trailing spaces, that stdout can encode."""
+    text = _record(renderable).export_text().replace("─", "-")  # cp1252 has no ─.
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     lines = text.encode(encoding, "backslashreplace").decode(encoding).splitlines()
     return "\n".join(line.rstrip() for line in lines).strip("\n")
 

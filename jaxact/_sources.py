@@ -73,7 +73,11 @@ LEARNED: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {
         ("alpha_p", "alpha_n"),
         " A checkpoint stores raw values: alpha_p is softplus(raw), and alpha_n is "
         "beta + softplus(raw).",
-    )
+    ),
+    ("diffusers", "snake"): (
+        ("alpha", "beta"),
+        " A checkpoint stores their logarithms, one for each channel on axis 1.",
+    ),
 }
 
 # Names that no one function of jaxact computes, each with an expression that does. The

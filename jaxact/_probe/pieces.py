@@ -94,16 +94,17 @@ class Pieces:
         self._binade = functools.cache(self._cut)
 
     def __call__(self, x: np.ndarray, reported: np.ndarray) -> Any:
-        parts, start = [], 0
-        while start < x.size:
+        runs: list[tuple[Rows, slice]] = []
+        while (start := runs[-1][1].stop if runs else 0) < x.size:
             binade = self._binade(int(x[start].view(np.uint32)) >> 23)
             piece = next(p for p in binade if p.low <= x[start] <= p.high)
             stop = _end_of_run(x, start, piece)
-            parts.append(piece.rows(x[start:stop], reported[start:stop]))
-            start = stop
-        return (
-            parts[0] if len(parts) == 1 else np.concatenate([*map(np.stack, parts)], 1)
-        )
+            # Neighbours that both run in float64 share one call.
+            if runs and runs[-1][0] is piece.rows is self._in_float64:
+                start = runs.pop()[1].start
+            runs.append((piece.rows, slice(start, stop)))
+        first, *rest = (rows(x[part], reported[part]) for rows, part in runs)
+        return np.hstack([*map(np.stack, (first, *rest))]) if rest else first
 
     def _cut(self, binade: int) -> list[Piece]:
         """The pieces of the floats whose sign and exponent are these nine bits."""

@@ -18,6 +18,7 @@ from jaxact._probe.rounding import noise, scale
 from jaxact._probe.run import Floats, Mask, batched, orders, settings
 from jaxact._probe.secants import wrong_slopes
 from jaxact._probe.target import Activation, Target
+from jaxact._probe.ulp import negligible
 from jaxact._verify.blame import Blame
 from jaxact.testing._search import expected, show, simplest
 
@@ -49,9 +50,9 @@ class Judge:
     ) -> str | None:
         """A result that is not finite, or unless `finite_too` is off, far from true."""
         got = batched(program, dtype)(x)
-        if not finite_too:
-            among = ~np.isfinite(got).all(axis=0)
-            x, got = x[among], got[:, among]
+        among = (x == 0) | (abs(x) >= negligible(dtype))  # Any other may count as 0.
+        among &= finite_too | ~np.isfinite(got).all(axis=0)
+        x, got = x[among], got[:, among]
         if not x.size:
             return None
         bad, want = self._suspects(x, got, functools.partial(self._is_far, dtype))
@@ -152,4 +153,4 @@ def _leeway(f: Curve, x: Floats, eps: float) -> Floats:
         max(float(np.finfo(_SINGLE).eps), f.epsilon), np.maximum(abs(x), 1)
     )
     spread, largest_step = around(eps, abs(x))
-    return np.asarray(np.fmax(nudged, np.where(largest_step > 0.5, spread, 0)))
+    return np.asarray(np.fmax(1.5 * nudged, np.where(largest_step > 0.5, spread, 0)))

@@ -180,3 +180,8 @@ def test_torch_s_prelu_has_its_slopes_on_axis_1(source, shape):
 def test_torch_s_prelu_refuses_channels_on_the_last_axis():
     with pytest.raises(ValueError, match="4 channels on axis 1"):
         jaxact.get("PReLU", source="torch", alpha=np.ones(3))(np.ones((2, 4, 3)))
+
+
+def test_diffusers_snake_has_no_default_for_what_it_learns():
+    with pytest.raises(ValueError, match=r"needs alpha and beta.*logarithms"):
+        jaxact.get("snake", source="diffusers")

@@ -165,7 +165,7 @@ def test_output_suits_a_stream_of_any_encoding(monkeypatch, encoding):
     assert main(["list"]) == 0
     sys.stdout.flush()
     text = sys.stdout.buffer.getvalue().decode(encoding)
-    assert all(part in text for part in ("\\u03c6", "2x3", "max(0, x)"))
+    assert all(part in text for part in ("\\u03c6", "dormant", "max(0, x)"))
 
 
 def test_debug_shows_the_traceback(run):

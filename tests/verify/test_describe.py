@@ -5,6 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 import mpmath
+import numpy as np
 import pytest
 
 import jaxact
@@ -24,12 +25,16 @@ def near(expected, tolerance=1e-6):
 def test_each_record_claims_what_is_measured(record):
     claims, found = record.claims, jaxact.describe(record)
     assert found.range == near(claims.range, 1e-12)
-    assert found.limits == near(claims.limits, 1e-12)
-    assert found.slopes == near(claims.slopes, 1e-12)
+    # There is no limit beyond the end of a domain, and none for snake's slope.
+    exists = np.isinf(claims.domain)
+    assert found.limits == near(tuple(np.where(exists, claims.limits, np.nan)), 1e-12)
+    exists &= record.name != "snake"
+    assert found.slopes == near(tuple(np.where(exists, claims.slopes, np.nan)), 1e-12)
     assert found.monotonic == claims.monotonic
     assert found.symmetry == claims.symmetry
     assert found.kinks == near(tuple(sorted(claims.kinks)))
-    assert found.jumps == near(tuple(sorted(claims.jumps)))
+    poles = filter(math.isfinite, claims.domain)
+    assert found.jumps == near(tuple(sorted([*claims.jumps, *poles])))
 
 
 def test_an_interior_minimum_is_the_one_mpmath_finds():
