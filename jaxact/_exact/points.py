@@ -44,13 +44,15 @@ _PLAIN: Rules = {
     "either_sign": lambda u: u,
 }
 # A derivative is NaN right on a seam, and then it is taken on each side of it.
-_ON_SEAMS: Rules = _PLAIN | {
+_ON_SEAMS: Rules = {
+    **_PLAIN,
     "piece": lambda p, q, rate, a, b: a if p > q else b if p < q else _NAN,
     "impulse": lambda p, q, *_: _ZERO if p > q or p < q else _NAN,
     "comb": lambda u: _NAN if u.contains_integer() else _ZERO,
     "chain": operator.mul,
 }
-_OFF_SEAMS: Rules = _PLAIN | {
+_OFF_SEAMS: Rules = {
+    **_PLAIN,
     "piece": lambda p, q, rate, a, b: _above(p, q, a, b),
     "impulse": lambda *_: _ZERO,
     "comb": lambda u: _ZERO,

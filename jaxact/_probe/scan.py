@@ -130,7 +130,7 @@ def _doubts(chunk: Chunk, records: Array) -> Array:
         allowed = jnp.minimum(record + _NOISE, 8) * (float(info.eps) / 2) * abs(true)
         is_tiny = (abs(true) < negligible(chunk.x.dtype)) & (actual == 0)
         clear &= (abs(actual.astype("float64") - true) <= allowed) | is_tiny
-    return ~jnp.asarray(clear) | (chunk.x.dtype != np.float32)
+    return jnp.logical_not(clear & (chunk.x.dtype == np.float32))
 
 
 @jax.jit
