@@ -71,8 +71,9 @@ def _softplus_inverse_slope(y: Array) -> Array:
 @derivatives(_softplus_inverse_slope)
 def _softplus_inverse(y: Array) -> Array:
     power, rest = exp_in_parts(at_most(y, _LINEAR))
-    # e^y - 1, and how far that is from 1. Each is `rest` alone where it is near 0.
-    grown, gap = rest + (power - 1), rest + (power - 2)
+    # e^y - 1, and how far that is from 1. Each is `rest` alone where it is near 0. The
+    # selection says so, since a compiler may add `rest` to `power` first.
+    grown, gap = (jnp.where(power == n, rest, rest + (power - n)) for n in (1, 2))
     curved = log_ratio(grown, jnp.ones_like(y), gap)
     return jnp.where(y > _LINEAR, y, curved)
 
