@@ -97,7 +97,7 @@ def softplus_inverse(y: ArrayLike) -> Array:
     It gives the raw value at which a parameter that `softplus` keeps positive starts at
     y. It nears log(y) at 0 and y at +inf. It is −inf at 0, and NaN below.
 
-    >>> print(jaxact.softplus_inverse(jnp.array([1e-30, 1000.0])).round(3))
-    [ -69.078 1000.   ]
+    >>> print(f"{jaxact.softplus_inverse(1e-30):.3f} {jaxact.softplus_inverse(1e3)}")
+    -69.078 1000.0
     """
     return _softplus_inverse(y)
