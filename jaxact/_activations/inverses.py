@@ -71,8 +71,9 @@ def _softplus_inverse_slope(y: Array) -> Array:
 @derivatives(_softplus_inverse_slope)
 def _softplus_inverse(y: Array) -> Array:
     power, rest = exp_in_parts(at_most(y, _LINEAR))
-    # e^y - 1, and how far that is from 1. Each is `rest` alone where it is near 0.
-    grown, gap = rest + (power - 1), rest + (power - 2)
+    # e^y - 1, and how far that is from 1. Each is `rest` alone where it is near 0. The
+    # selection says so, since a compiler may add `rest` to `power` first.
+    grown, gap = (jnp.where(power == n, rest, rest + (power - n)) for n in (1, 2))
     curved = log_ratio(grown, jnp.ones_like(y), gap)
     return jnp.where(y > _LINEAR, y, curved)
 
@@ -96,7 +97,7 @@ def softplus_inverse(y: ArrayLike) -> Array:
     It gives the raw value at which a parameter that `softplus` keeps positive starts at
     y. It nears log(y) at 0 and y at +inf. It is −inf at 0, and NaN below.
 
-    >>> print(jaxact.softplus_inverse(jnp.array([1e-30, 1000.0])).round(3))
-    [ -69.078 1000.   ]
+    >>> print(f"{jaxact.softplus_inverse(1e-30):.3f} {jaxact.softplus_inverse(1e3)}")
+    -69.078 1000.0
     """
     return _softplus_inverse(y)
