@@ -61,6 +61,7 @@ MODULES = [
 
 
 @pytest.mark.parametrize("name", [case(m, m, m in FLAX_MODULES) for m in MODULES])
+@pytest.mark.slow
 def test_docstring_examples(name):
     names = {"jax": jax, "jnp": jnp, "jaxact": jaxact}
     tests = doctest.DocTestFinder().find(

@@ -56,7 +56,7 @@ def check_activation(
     ...     testing.check_activation(lambda x: jnp.log(1 + jnp.exp(x)))
     ... except AssertionError as error:
     ...     print(str(error).partition(" at <")[0])
-    <lambda> has a non-finite value in float32 under jit: at x = 128, expected 128, got inf.
+    <lambda> has a non-finite value in float32 under jit: at x = 96, expected 96, got inf.
     Overflow in `exp`
     """  # noqa: E501
     __tracebackhide__ = True

@@ -37,6 +37,7 @@ def check_float64(record, x, bounds, params=None):
 
 
 @each(ELEMENTWISE)
+@pytest.mark.slow
 def test_float64_matches_mpmath(record):
     assert all(np.less_equal(record.claims.bounds, CEILINGS))
     x = np.setdiff1d(
@@ -96,6 +97,7 @@ def test_every_16_bit_input(record, dtype):
 
 
 @each(ELEMENTWISE)
+@pytest.mark.slow
 def test_every_8_bit_input(record):
     inputs = [sweep("float8_e4m3fn"), sweep("float8_e5m2")]
     results = jax.jit(lambda inputs: [record(x) for x in inputs])(inputs)

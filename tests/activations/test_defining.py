@@ -40,6 +40,7 @@ def test_it_is_a_function_like_the_built_in_ones():
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.slow
 def test_it_rounds_once(dtype, x64):
     x = sweep(dtype)
     y = telu(x, np.float32(1.5))
@@ -60,6 +61,7 @@ def test_its_backward_pass_keeps_only_the_input():
     assert kept(telu, x, 2.0) == 1 < kept(inspect.unwrap(telu), x, 2.0)
 
 
+@pytest.mark.slow
 def test_diagnose_gives_it_one_row_under_its_own_name():
     @jaxact.activation
     def relu(z, floor=0.0):  # It has a built-in's name, and calls two of them.

@@ -31,6 +31,7 @@ UNITS = {
 
 
 @pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.slow
 def test_against_mpmath(unit, x64):
     """The product is rounded once: one more unit than the activation, or 0.6 ULP."""
     record = named(UNITS[unit])
@@ -64,6 +65,7 @@ SWIGLUS = [
 
 
 @pytest.mark.parametrize("params", SWIGLUS, ids=str)
+@pytest.mark.slow
 def test_swiglu_with_parameters_against_mpmath(params, x64):
     gate, up = wide(normal(2, 150, dtype="bfloat16", scale=5))
     gate, up = (np.where(abs(v) == params["limit"], 1, v) for v in (gate, up))
@@ -140,6 +142,7 @@ def test_complex_swiglu_takes_no_limit():
 
 @pytest.mark.parametrize("unit", [glu, jaxact.sigmoid_glu])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.slow
 def test_a_large_up_makes_up_for_a_sigmoid_that_underflows(unit, dtype, x64):
     up = np.finfo(dtype).max
     gate = (np.log(up) * np.array([-1.8, -1.2, -1, 0, 1, 1.8])).astype(dtype)

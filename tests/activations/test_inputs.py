@@ -30,6 +30,7 @@ def traced(fn, x):
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_floats_keep_their_dtype_and_weak_type(record, x64):
     for dtype in FLOATS:
         result = traced(unary(record), np.ones((3, 2), dtype))
@@ -38,6 +39,7 @@ def test_floats_keep_their_dtype_and_weak_type(record, x64):
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_integers_and_bools_become_the_default_float(record):
     keeps = record.func in (jaxact.identity, jaxact.relu)
     for dtype in "int32", "uint8", "bool":
@@ -49,6 +51,7 @@ def test_integers_and_bools_become_the_default_float(record):
 
 
 @each(ELEMENTWISE)
+@pytest.mark.slow
 def test_python_and_numpy_scalars(record):
     y = record(0.75)
     assert (isinstance(y, jax.Array), y.shape, y.weak_type) == (True, (), True)
@@ -59,6 +62,7 @@ def test_python_and_numpy_scalars(record):
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_empty_arrays(record):
     def both(x):
         y, pull_back = jax.vjp(unary(record), x)
@@ -126,6 +130,7 @@ def test_parameter_derivatives_match_the_plain_formula(record, x64):
 
 
 @each([r for r in ELEMENTWISE if r.definition.parameters])
+@pytest.mark.slow
 def test_parameter_gradients_are_never_nan(record):
     x = np.array([0, 1e-30, 1e4, 1e19, 3e38, np.inf], np.float32)
     params = other_settings(record, 0.9)

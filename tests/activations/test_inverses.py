@@ -15,6 +15,7 @@ OUTSIDE = {LOGIT: [1.01, 2, 6e4, np.inf], SOFTPLUS_INVERSE: []}
 
 
 @each(INVERSES)
+@pytest.mark.slow
 def test_float64_near_the_ends_the_zero_and_each_change_of_method(record, x64):
     distances = 0.3 * 2.0 ** -np.array([0, 0.7, 1.5, 3, 6, 12, 24, 40, 51, 200, 511])
     x = np.unique(np.add.outer(DELICATE[record], np.r_[distances, -distances]))

@@ -22,6 +22,7 @@ FACTS, *LAYERS = json.loads((DATA / "sources.json").read_text())
 
 
 @pytest.mark.parametrize("case", PEERS, ids=lambda c: f"{c['source']}-{c['name']}")
+@pytest.mark.slow
 def test_each_framework_name_gives_that_framework_s_function(case):
     fn = jaxact.get(case["name"], source=case["source"], **case["params"])
     # These were recorded with dim=-1.
@@ -35,6 +36,7 @@ def layer_id(case):
 
 
 @pytest.mark.parametrize("case", LAYERS, ids=layer_id)
+@pytest.mark.slow
 def test_each_layer_and_configuration_name_gives_what_it_computes(case):
     x = np.array(FACTS["x"], np.float32)
     first, second = np.split(x, 2, axis=-1)
@@ -71,6 +73,7 @@ def test_keras_s_layer_and_function_have_different_slopes(name, slope):
 
 @pytest.mark.parametrize("name", ["Softmax", "Softmin", "log_softmax"])
 @pytest.mark.parametrize(("rank", "axis"), FACTS["implicit_axis"].items())
+@pytest.mark.slow
 def test_torch_s_softmax_needs_an_axis_where_its_own_is_not_the_last(name, rank, axis):
     x = np.arange(2 ** int(rank), dtype=np.float32).reshape([2] * int(rank))
     fn, ours = jaxact.get(name, source="torch"), jaxact.get(name)

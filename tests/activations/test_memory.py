@@ -47,6 +47,7 @@ def saving(record, scanned):
 SELF_GATED = [r for r in ELEMENTWISE if r.name in ("gelu", "silu", "mish")]
 
 
+@pytest.mark.slow
 def test_a_scanned_model_needs_half_the_memory():
     assert geometric_mean(saving(r, scanned=True) for r in SELF_GATED) >= 2
 

@@ -24,6 +24,7 @@ LARGEST = np.finfo(np.float32).max
 
 
 @each(PARAMETERIZED)
+@pytest.mark.slow
 def test_a_traced_nan_gives_nan_in_its_own_rows(record):
     x, good = normal(2, 4), other_settings(record, 0.9)
     run = jax.jit(lambda params: unary(record, **params)(x))
@@ -50,6 +51,7 @@ def test_a_traced_nan_gives_nan_in_its_own_rows(record):
         ("gumbel_softmax", {"temperature": -1.0}),
     ],
 )
+@pytest.mark.slow
 def test_a_traced_parameter_outside_its_domain_gives_nan(name, params):
     record = next(r for r in RECORDS if r.name == name)
     x = jnp.array([-100, -2, 2.0])
@@ -59,6 +61,7 @@ def test_a_traced_parameter_outside_its_domain_gives_nan(name, params):
 
 
 @each([r for r in ELEMENTWISE if r.definition.parameters])
+@pytest.mark.slow
 def test_a_parameter_that_is_only_traced_leaves_the_slopes_at_infinity(record):
     x, params = jnp.array([-np.inf, np.inf]), record.settings()
 
@@ -76,6 +79,7 @@ def test_extreme_scales():
     assert by_cap == pytest.approx(2 / 3 * (2**-10 / 30) ** 3, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_a_schedule_may_reach_a_temperature_of_0():
     x = jnp.array([[0.5, 0, -1, -np.inf]] * 8)
     hard = jaxact.gumbel_softmax(KEY, x, hard=True)
@@ -129,6 +133,7 @@ HOLOMORPHIC = {
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_complex_input(record, standard_promotion):
     z = jnp.array([0.5 + 0.25j, -1.5 - 0.5j])
     if record.label not in HOLOMORPHIC:

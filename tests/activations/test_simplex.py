@@ -93,6 +93,7 @@ def test_the_error_of_softmax_in_any_layout(count, length, form, x64):
 
 
 @each(SIMPLEX)
+@pytest.mark.slow
 def test_a_long_row_with_one_large_entry_sums_to_1(record):
     x = np.zeros((3, 50_000), np.float32)
     x[:, 0] = 0.9, 0.5, 1.9
@@ -109,6 +110,7 @@ def test_an_entry_that_underflowed_is_not_masked(copies):
 
 @pytest.mark.parametrize("shape", [(2, 333), (700, 100)])
 @each([r for r in SIMPLEX if r.claims.textbook])
+@pytest.mark.slow
 def test_derivatives_on_rows_that_take_a_faster_path(record, shape):
     x, plain = normal(*shape), jaxact.textbook(record.name)
 
@@ -127,6 +129,7 @@ def test_narrow_sums_are_taken_in_float32():
     assert set(np.asarray(y).tolist()) == {float(np.float16(1 / 70_000))}
 
 
+@pytest.mark.slow
 def test_small_results_survive():
     x, small = jnp.array([20.0, 0.0]), 2.0611536e-9
     np.testing.assert_allclose(jaxact.log_softmax(x)[0], -small, 1e-6)
@@ -136,6 +139,7 @@ def test_small_results_survive():
 
 
 @each(SIMPLEX)
+@pytest.mark.slow
 def test_a_fused_multiplication_does_not_upset_the_maximum(record):
     fn = probabilities(record)
     x = np.array([1e11, 0], np.float32)
@@ -144,6 +148,7 @@ def test_a_fused_multiplication_does_not_upset_the_maximum(record):
 
 
 @each(ROWWISE)
+@pytest.mark.slow
 def test_sums_to_1(record):
     testing.assert_simplex(probabilities(record))
 
@@ -161,6 +166,7 @@ def test_keeps_order_and_ignores_a_shift(record, numbers, offset):
 
 
 @each(SIMPLEX)
+@pytest.mark.slow
 def test_axes(record):
     x = normal(2, 3, 4)
     rows = np.moveaxis(x, 1, 0).reshape(3, 8)
@@ -200,6 +206,7 @@ def special_rows(record, copies):
 
 @each(ROWWISE)
 @pytest.mark.parametrize("copies", [1, 2**12])
+@pytest.mark.slow
 def test_masks_and_infinities(record, copies):
     nothing, y, tangent, gradient = special_rows(record, copies)
     p = np.exp(y) if nothing else y
@@ -223,6 +230,7 @@ def test_masks_and_infinities(record, copies):
 
 
 @each(ROWWISE)
+@pytest.mark.slow
 def test_derivatives_match_differences(record, x64):
     fn = jax.jit(unary(record))
     x = np.array([[0.3, -0.1, 0.3, -3.0, 0.05]])

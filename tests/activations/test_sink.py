@@ -23,6 +23,7 @@ def with_sink(x, sink, **options):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "float16"])
+@pytest.mark.slow
 def test_rows_match_mpmath(dtype, x64):
     narrow = np.dtype(dtype).itemsize == 2
     work = "float32" if narrow else dtype
@@ -55,6 +56,7 @@ def test_rows_of_a_million(x64):
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 4, 5), (2, 3, 110, 100)])
+@pytest.mark.slow
 def test_two_orders_of_derivatives_are_those_of_a_longer_row(shape):
     x, sink = normal(*shape), normal(3, 1, 1)
     where = np.tri(*shape[2:], -1, dtype=bool)  # The first row has no entry left.

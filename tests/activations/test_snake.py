@@ -72,6 +72,7 @@ def assert_accurate(x, params):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_against_mpmath(params, dtype, x64):
     troughs = np.pi * (np.array([-3000, -1, 0, 1, 40]) - 0.25)
     angles = np.r_[

@@ -34,6 +34,7 @@ def rows():
 
 
 @pytest.mark.parametrize("alpha", [1 + 2**-12, 1.25, 1.5, 2.0, 3.0, 8.0, "sparsemax"])
+@pytest.mark.slow
 def test_against_mpmath(alpha, x64):
     """Each entry is within 16 epsilons of the truth, relative to the row's largest."""
     sparsemax = alpha == "sparsemax"

@@ -42,6 +42,7 @@ def test_limits_nan_and_kinks_are_exact(record, x64):
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_debug_nans_stays_quiet(record):
     size = np.array([0, 1e-30, 1, 90, 1e4, 1e18], np.float32)
     x = jnp.asarray(inside(record, np.concatenate([size, -size])))

@@ -120,6 +120,7 @@ def test_a_weak_type_survives_explicit_sharding():
         assert jax.typeof(jax.grad(lambda x: jaxact.gelu(x).sum())(x)).shape == x.shape
 
 
+@pytest.mark.slow
 def test_no_tracer_leaks():
     """In a process of its own, since the check runs the garbage collector often."""
     script = """
@@ -133,6 +134,7 @@ with jax.checking_leaks():
 
 
 @each(RECORDS)
+@pytest.mark.slow
 def test_a_second_call_does_not_retrace(record):
     x = jnp.ones((5, 2))
     first, second = (unary(record, **other_settings(record, k)) for k in (0.8, 0.9))
@@ -153,6 +155,7 @@ def test_jet_passes_through_a_textbook_form():
     assert_close([slope, bend], [f(jaxact.silu)(0.5) for f in (jax.grad, jax.hessian)])
 
 
+@pytest.mark.slow
 def test_import_has_no_side_effects():
     script = """
 import sys, jax

@@ -93,6 +93,7 @@ def test_the_portable_form_is_under_the_ceilings(record, x64):
 
 
 @pytest.mark.parametrize("form", [contextlib.nullcontext, jaxact.portable])
+@pytest.mark.slow
 def test_a_scan_keeps_the_second_derivative(form):
     """At 0, differentiating the kernel's own operations would give another."""
 

@@ -72,11 +72,13 @@ def test_each_of_jax_nn_is_one_row_with_the_numbers_of_its_twin(name):
         (lambda x: 2 * x + 1, ""),
     ],
 )
+@pytest.mark.slow
 def test_a_formula_is_named_by_its_values(f, expected):
     assert names(layer_of(f)) == expected.split()
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+@pytest.mark.slow
 def test_names_survive_rounded_constants(dtype):
     for f, name in (gpt2_gelu, "gelu"), (jax.nn.selu, "selu"), (jax.nn.silu, "silu"):
         assert names(layer_of(f, dtype)) == [name]
@@ -268,6 +270,7 @@ def test_the_end_of_a_domain_is_no_plateau(name):
     assert (layer.activation, layer.saturated) == (name, 0)
 
 
+@pytest.mark.slow
 def test_a_snake_and_a_sigmoid_glu_are_layers_and_a_sink_is_not():
     def model(x):
         h = jaxact.snake(x @ W, W[0], 2.0)
@@ -289,6 +292,7 @@ def test_a_snake_and_a_sigmoid_glu_are_layers_and_a_sink_is_not():
         (lambda x, m, a: a * (jax.nn.relu(x) - (y := jnp.tanh(x))) + y, "relu tanh"),
     ],
 )
+@pytest.mark.slow
 def test_a_mask_or_a_weight_hides_no_branch(f, expected):
     report = jaxact.diagnose(lambda x: f(x, x[:, :1] > 0, W[:1]), X)
     assert names(report) == expected.split()

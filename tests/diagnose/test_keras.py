@@ -39,6 +39,7 @@ def network(keras):
     )
 
 
+@pytest.mark.slow
 def test_its_activations_and_their_paths(keras):
     model = network(keras)
     layers = jaxact.diagnose(model, X).layers

@@ -77,6 +77,7 @@ def test_the_dormant_finding_leaves_out_the_dead():
 
 
 @pytest.mark.parametrize("spread", [0, 0.1])
+@pytest.mark.slow
 def test_huge_outputs_have_finite_statistics(spread):
     x = np.float32(1e37) * (1 + np.float32(spread) * X)
     report = jaxact.diagnose(jaxact.relu, x)
@@ -95,6 +96,7 @@ def test_a_variance_is_finite_where_its_sum_of_squares_is_not():
     assert stats == pytest.approx(x.var(dtype=np.float64), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_million_merges_do_not_drift():
     x = normal(4097, 2) + 1
     one = jaxact.activation_stats("relu", x)

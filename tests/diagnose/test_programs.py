@@ -40,6 +40,7 @@ def with_custom_vjp(f):
 
 
 @pytest.mark.parametrize("wrap", [jax.jit, jax.checkpoint, jax.vmap, with_custom_vjp])
+@pytest.mark.slow
 def test_it_sees_through_a_wrapper_that_has_already_run(wrap):
     wrapped = wrap(model)
     wrapped(X)
@@ -144,6 +145,7 @@ def test_no_form_hides_its_units_from_vmap(fn):
         assert_relu(*jaxact.diagnose(jax.vmap(fn, in_axes=1), X.T).layers, X)
 
 
+@pytest.mark.slow
 def test_equinox_models():
     mlp = eqx.nn.MLP(6, 2, 6, 2, activation=jaxact.relu, key=jax.random.key(0))
     report = jaxact.diagnose(lambda m, x: jax.vmap(m)(x), mlp, X)
@@ -292,6 +294,7 @@ def test_a_shaped_activation_reports_the_one_inside():
 
 @pytest.mark.parametrize("relu", [jax.nn.relu, jaxact.relu])
 @pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.slow
 def test_a_mapped_cond_measures_each_branch_on_its_own_examples(relu, dense):
     x, w = normal(40, 6), normal(6, 6, seed=1) if dense else np.eye(6, dtype="f")
 
@@ -308,6 +311,7 @@ def test_a_mapped_cond_measures_each_branch_on_its_own_examples(relu, dense):
     assert_relu(after, np.where(taken[:, None], np.tanh(h), np.maximum(h, 0)))
 
 
+@pytest.mark.slow
 def test_a_mapped_switch_under_two_maps_with_a_loop_and_padding():
     x, real = normal(6, 6, 6), np.arange(6) < 5
     index = np.arange(36).reshape(6, 6) % 5 // 3

@@ -58,6 +58,7 @@ def train_step(params, x, targets):
     return jax.tree.map(lambda p, g: p - g, params, jax.grad(loss)(params))
 
 
+@pytest.mark.slow
 def test_a_data_and_tensor_parallel_training_step(mesh):
     targets = np.eye(8, dtype=np.float32)[LABELS]
     expected = train_step(PARAMS, X, targets)
@@ -95,6 +96,7 @@ def test_diagnose(mesh):
         assert_same(jaxact.diagnose(model, *sharded), expected)
 
 
+@pytest.mark.slow
 def test_activation_stats(mesh):
     def measure(x, alpha):
         stats = jaxact.activation_stats(lambda x: jaxact.prelu(x, alpha), x)
@@ -134,6 +136,7 @@ def test_shard_map_gives_the_report_of_one_device(relu, checked):
 
 
 @pytest.mark.parametrize("combine", [lax.psum, lax.pmean])
+@pytest.mark.slow
 def test_the_statistics_add_up_over_devices(combine):
     x = X + np.arange(16, dtype=np.float32)[:, None] / 2 - 2
     total = jax.shard_map(

@@ -20,6 +20,7 @@ def assert_recorded(report, name):
     assert {(row.activation, row.masked) for row in report.layers} == {("swiglu", True)}
 
 
+@pytest.mark.slow
 def test_a_tiny_model():
     inputs = record.TINY, record.tiny_weights(), record.TINY_TOKENS
     real = record.TINY_TOKENS > 0

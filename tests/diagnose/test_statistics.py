@@ -79,6 +79,7 @@ SATURATED = [
 
 
 @pytest.mark.parametrize(("name", "params", "saturated"), SATURATED)
+@pytest.mark.slow
 def test_saturation(name, params, saturated):
     layer = only_layer(jaxact.get(name, **params), LINE)
     assert layer.saturated == saturated(LINE.astype(np.float64)).mean()
@@ -120,6 +121,7 @@ def test_rrelu_has_the_slopes_that_it_drew():
 
 
 @pytest.mark.parametrize("threshold", [1.0, np.float32([1, -2])])
+@pytest.mark.slow
 def test_step_has_the_slope_of_its_surrogate(threshold):
     layer = only_layer(jaxact.step, LINE, threshold, surrogate=jaxact.tanh)
     slope = np.cosh(LINE.astype(np.float64) - threshold) ** -2
@@ -141,6 +143,7 @@ def test_the_variance_survives_a_large_mean():
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16, jnp.int32])
+@pytest.mark.slow
 def test_sums_are_wider_than_a_narrow_input(dtype):
     x = jnp.asarray(np.tile(X, (100, 1)) * 100).astype(dtype)
     assert_relu(only_layer(jaxact.relu, x), x)
@@ -156,6 +159,7 @@ def test_a_scalar_is_one_unit():
     assert (layer.shape, layer.dead, layer.examples) == ((), 1, 1)
 
 
+@pytest.mark.slow
 def test_activation_stats_merge_under_jit():
     measure = jax.jit(lambda x: jaxact.activation_stats(jnp.tanh, x))
     x = normal(40, 6, scale=2) + np.repeat(np.float32([[1], [-1]]), 20, axis=0)
@@ -178,6 +182,7 @@ def test_activation_stats_inside_a_training_step():
     assert_measures(found, X * slope, slope, slope == 0)
 
 
+@pytest.mark.slow
 def test_eager_activation_stats_compile_once_and_follow_a_closure(caplog):
     shift = np.zeros(X.shape, np.float32)
 
@@ -192,6 +197,7 @@ def test_eager_activation_stats_compile_once_and_follow_a_closure(caplog):
     assert_relu(measure(), X + 1)
 
 
+@pytest.mark.slow
 def test_activation_stats_uses_a_custom_vjp():
     @jax.custom_vjp
     def sign(x):

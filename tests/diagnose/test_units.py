@@ -21,6 +21,7 @@ def convolve(x, kernel=KERNEL):
 
 
 @either_relu
+@pytest.mark.slow
 def test_each_layer_has_the_units_of_its_own_weights(relu):
     def model(x):
         return relu(relu(convolve(x)).mean((2, 3)) @ W + HALF)
@@ -66,6 +67,7 @@ ROWS = abs(W[:4]) * np.float32([[1], [-1], [-1], [-1]])  # Three dead units of f
         (lambda a, b: jax.nn.relu(a @ b) @ W[:4], (COLUMNS.T, ROWS.T)),
     ],
 )
+@pytest.mark.slow
 def test_names_and_biases_tell_the_weights(model, args):
     (layer,) = jaxact.diagnose(model, *args).layers
     assert_relu(layer, ROWS @ COLUMNS, axis=0)
@@ -119,6 +121,7 @@ def test_an_adjacency_matrix_is_no_weights():
     assert report.layers[0].unit_axes == (1,)
 
 
+@pytest.mark.slow
 def test_unit_axis_overrides_and_takes_a_tuple():
     def model(x):
         return jax.nn.relu(convolve(x))
@@ -150,6 +153,7 @@ def test_a_formula_that_vmap_transposes_halfway():
 
 @either_relu
 @pytest.mark.parametrize("count", [4, 16])
+@pytest.mark.slow
 def test_a_dead_expert_is_named(relu, count):
     weights, bias = normal(count, 6, 6, seed=2), np.zeros((count, 6), np.float32)
     bias[2] = -50
@@ -228,6 +232,7 @@ TOKENS = np.where(REAL[..., None], normal(8, 8, 6) + HALF, np.nan).astype(np.flo
 @pytest.mark.parametrize(
     "layout", [lambda x: x, lambda x: x.swapaxes(0, 1), lambda x: x.reshape(-1, 6)]
 )
+@pytest.mark.slow
 def test_padding_is_left_out(relu, layout):
     def model(x, mask, where):
         assert (mask, where) == ("m", "w")
@@ -256,6 +261,7 @@ def test_a_layer_that_the_mask_does_not_fit_is_marked():
     assert "8×6*" in str(report)
 
 
+@pytest.mark.slow
 def test_activation_stats_leaves_out_padding():
     measure = jax.jit(lambda x, m: jaxact.activation_stats("relu", x, example_mask=m))
     assert_relu(measure(TOKENS, REAL), TOKENS[REAL])

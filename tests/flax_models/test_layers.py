@@ -242,6 +242,7 @@ def test_linen_alpha_dropout():
         layer.apply({}, ZEROS)
 
 
+@pytest.mark.slow
 def test_without_flax_the_error_gives_the_repair():
     script = """
 import sys

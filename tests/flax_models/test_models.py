@@ -104,6 +104,7 @@ def test_diagnose_leaves_nnx_state_as_it_was():
         assert_relu(layer, y)
 
 
+@pytest.mark.slow
 def test_diagnose_on_linen_names_the_module():
     model = LinenNet(jaxact.relu)
     params = model.init(jax.random.key(0), X)
@@ -116,6 +117,7 @@ def test_diagnose_on_linen_names_the_module():
     )
 
 
+@pytest.mark.slow
 def test_the_softplus_of_xielus_raw_values_is_no_layer():
     layers = jaxact.diagnose(jaxact.nnx.XIELU(), X).layers
     assert [layer.activation for layer in layers] == ["xielu"]

@@ -29,6 +29,7 @@ def noise():
         ("sigmoid", 9.0, 1.0),
     ],
 )
+@pytest.mark.slow
 def test_propagate_matches_a_sampled_network(name, weight_var, bias_var, noise):
     weights, biases, z, gradient = noise
     predicted = meanfield.propagate(

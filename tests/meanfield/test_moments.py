@@ -42,6 +42,7 @@ def test_moments_match_mpmath(fn, formula, breaks, var):
 
 
 @given(st.floats(-4, 4), VARIANCES)
+@pytest.mark.slow
 def test_a_jump_is_found_anywhere(z, var):
     mean = 1.234 - z * math.sqrt(var)
     p = norm.sf(z)

@@ -94,6 +94,7 @@ def test_a_callable_that_rounds_to_float32_is_shaped():
         ("self_normalizing", "identity", {}, "no solution"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(method, fn, options, message):
     with pytest.raises(ValueError, match=message):
         getattr(meanfield, method)(fn, **options)
@@ -120,6 +121,7 @@ def lecun_normal_layers():
 
 
 @pytest.mark.parametrize("name", ["gelu", "silu", "mish", "tanh", "softplus"])
+@pytest.mark.slow
 def test_self_normalizing_holds_a_deep_network(name, lecun_normal_layers):
     g = meanfield.self_normalizing(name)
     point = meanfield.fixed_point(g)

@@ -59,6 +59,7 @@ def values(record, name):
 
 @each_parameter
 @hypothesis.given(data=st.data())
+@pytest.mark.slow
 def test_float32_against_float64(record, name, data):
     p = data.draw(values(record, name))
     with np.errstate(all="ignore"):  # The curve bends near p, 1 / p or √p.
@@ -75,6 +76,7 @@ def test_float32_against_float64(record, name, data):
 @each_parameter
 @hypothesis.settings(max_examples=6)
 @hypothesis.given(data=st.data())
+@pytest.mark.slow
 def test_float64_against_mpmath(record, name, data):
     p = data.draw(values(record, name).filter(lambda p: 1e-3 < abs(p) < 1e3))
     x = np.array([-37.1, -6.3, -1.1, -0.31, -1e-4, 1e-7, 0.043, 0.77, 2.9, 41.3])

@@ -78,6 +78,8 @@ def test_range_and_order(record, dtype, data):
 
     if claims.monotonic and params.get("value", 0) <= params.get("threshold", 0):
         assert (slope >= 0).all()
-        assert np.isfinite(slope[np.isfinite(value)]).all()
+        # Beside a pole at 0 the slope is about 1 / x, which may truly overflow.
+        held = (claims.domain[0] != 0) | (x > 2 / float(jnp.finfo(dtype).max))
+        assert np.isfinite(slope[np.isfinite(value) & held]).all()
         finite = value[np.isfinite(value)]
         assert (np.diff(finite) >= -2 * rounding * abs(finite[1:])).all()

@@ -107,6 +107,7 @@ def test_self_normalizing():
 
 
 @pytest.mark.parametrize("fn", [jax.nn.softmax, "sparsemax"])
+@pytest.mark.slow
 def test_simplex_accepts(fn):
     testing.assert_simplex(fn, dtypes=["float32", "float16"])
 

@@ -147,6 +147,7 @@ def comment(file, line):
     ("fn", "options", "symptom", "kind", "line", "cure"),
     [pytest.param(*row, id=f"{row[0].__name__}, {row[3]}") for row in PLANTED],
 )
+@pytest.mark.slow
 def test_audit_names_the_planted_line(fn, options, symptom, kind, line, cure):
     report = jaxact.audit(fn, **options)
     (fault,) = (fault for fault in report.faults if fault.symptom == symptom)

@@ -130,6 +130,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.slow
 def test_the_sweep_alone_catches_each_planted_fault(name, monkeypatch):
     monkeypatch.setattr(_search, "explore", lambda *_: None)  # So, on every run.
     fn, message = FAULTS[name]
@@ -163,6 +164,7 @@ def test_a_sound_function_raises_no_alarm(name):
     check_activation(SOUND[name])
 
 
+@pytest.mark.slow
 def test_a_surrogate_can_be_declared():
     spike = functools.partial(jaxact.step, surrogate=jnp.tanh)
     check_activation(spike, surrogate=True, dtypes="float16")
@@ -179,6 +181,7 @@ def test_a_domain_limits_the_inputs():
         check_activation(jnp.log, domain=(2, 1))
 
 
+@pytest.mark.slow
 def test_the_tolerance_in_16_bits_does_not_grow_with_the_frequency():
     def wave(x):
         return jnp.sin(30 * x)
@@ -213,6 +216,7 @@ def test_without_an_exact_rule_secants_find_a_wrong_slope():
 
 
 @pytest.mark.parametrize("name", NOT_LINEAR)
+@pytest.mark.slow
 def test_the_other_tools_see_a_misused_cotangent_too(name):
     fn, options = NOT_LINEAR[name], {"dtypes": "float16", "domain": (0.25, 0.5)}
     report = jaxact.audit(fn, **options)
@@ -236,6 +240,7 @@ QUICK = {"dtypes": "float32", "domain": (-8, 8)}
 
 
 @pytest.mark.parametrize("value", [jnp.tanh, jax.scipy.special.i1e])
+@pytest.mark.slow
 def test_the_slope_in_a_parameter_is_checked(value):
     options = QUICK | {"params": {"alpha": (0.5, 2)}}
     check_activation(scaled_tanh(lambda x, alpha: value(x), value), **options)
@@ -246,6 +251,7 @@ def test_the_slope_in_a_parameter_is_checked(value):
         check_activation(wrong, **options)
 
 
+@pytest.mark.slow
 def test_an_activation_s_parameters_are_checked_without_being_asked():
     wrong = scaled_tanh(lambda x, alpha: alpha * jnp.tanh(x))
     check_activation(wrong, **QUICK)

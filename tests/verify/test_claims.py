@@ -29,6 +29,7 @@ def ramp(z, top):
     return jaxact.hard_tanh(z, -top, top) / 3
 
 
+@pytest.mark.slow
 def test_true_claims_pass():
     testing.check_claims(jaxact.activation(claims=TRUE)(ramp))
 
@@ -51,6 +52,7 @@ def test_true_claims_pass():
         ({"bounds": (2, 0.25, 0)}, "inaccurate slope"),
     ],
 )
+@pytest.mark.slow
 def test_each_false_claim_fails(false, message, monkeypatch):
     monkeypatch.setattr(
         "jaxact.testing._claims.check_activation", lambda *_, **__: None

@@ -184,6 +184,7 @@ def test_a_missing_extra_is_named(run, monkeypatch, command, extra, package):
     assert line.endswith(f"pip install '.[{extra}]'")
 
 
+@pytest.mark.slow
 def test_help_loads_no_jax_and_a_star_import_no_optional_package():
     code = """
 import runpy, sys

@@ -125,6 +125,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_unregistered_functions(case):
     fn, expected = CASES[case]
     found = jaxact.describe(fn)
@@ -134,6 +135,7 @@ def test_unregistered_functions(case):
         )
 
 
+@pytest.mark.slow
 def test_many_breaks_are_all_found_and_shown_briefly():
     stairs = jaxact.describe(jnp.floor)
     assert set(range(-1000, 1001)) <= set(stairs.jumps)

@@ -18,6 +18,7 @@ def test_linear_layers_collapse_and_fail_at_xor(capsys):
     assert f"relu: loss {relu['loss']:.4f}" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_step_trains_only_with_a_surrogate(capsys):
     plain, surrogate = step_surrogate.main().values()
     assert plain["gradient"] == 0 < surrogate["gradient"]
@@ -38,6 +39,7 @@ def test_gradients_vanish_under_sigmoid_and_not_under_relu(capsys):
     assert f"{share['sigmoid, gain 1']:.1e}" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_centering_speeds_up_training_and_batch_norm_recenters_relu(capsys):
     steps, means = zero_centering.main()
     assert 2 * steps["tanh"] < steps["sigmoid"] < zero_centering.STEPS
