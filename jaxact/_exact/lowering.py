@@ -123,12 +123,17 @@ _REDUCTIONS: dict[str, Callable[[Node, Node], Node]] = {
 }
 
 
+def is_real(like: Any) -> bool:
+    """Whether its dtype holds real numbers, unlike complex ones or a random key."""
+    kinds = jnp.floating, jnp.integer, jnp.bool_
+    dtype = getattr(like, "dtype", None)
+    return dtype is not None and any(jnp.issubdtype(dtype, kind) for kind in kinds)
+
+
 def as_nodes(value: Any) -> Nodes:
     """An array of nodes, from one of those or from a concrete array."""
     if isinstance(value, np.ndarray) and value.dtype == object:
         return value
-    if not hasattr(value, "__float__") or jnp.iscomplexobj(value):
-        raise NoRule("an array that is mutable, complex or a random key")
     if np.size(value) > MAX_OPERATIONS:
         raise NoRule(f"a table of over {MAX_OPERATIONS:,} numbers")
     return _each(constant, np.asarray(value, np.float64).astype(object))
@@ -186,8 +191,11 @@ class _Lowering:
         self.operations += sum(getattr(v.aval, "size", 1) for v in eqn.outvars)
         if self.operations > MAX_OPERATIONS:
             raise NoRule(f"a formula of over {MAX_OPERATIONS:,} operations")
-        if any(jnp.issubdtype(v.aval.dtype, jnp.complexfloating) for v in eqn.outvars):
-            raise NoRule("complex numbers")
+        if programs.kind(eqn) in ("debug_print", "debug_callback"):
+            return []
+        for atom in (*eqn.invars, *eqn.outvars):
+            if not is_real(atom.aval) or programs.is_mutable(atom.aval):
+                raise NoRule(f"an array of type {atom.aval.str_short()}")
         results = self._results(eqn, [as_nodes(v) for v in operands])
         pairs = zip(results, eqn.outvars, strict=True)
         return [np.broadcast_to(np.asarray(y, object), v.aval.shape) for y, v in pairs]
@@ -278,10 +286,10 @@ def _entries(arrays: Sequence[Nodes]) -> list[Node]:
 
 def _discrete(eqn: Equation, operands: list[Nodes]) -> Any:
     """An operation on booleans and integers."""
-    kind, (result, *others) = programs.kind(eqn), eqn.outvars
-    if others or programs.bodies(eqn):
+    kind = programs.kind(eqn)
+    if len(eqn.outvars) != 1 or programs.bodies(eqn) or "callback" in kind:
         raise NoRule(kind)
-    if kind in ("and", "or", "not") and result.aval.dtype == bool:
+    if kind in ("and", "or", "not") and eqn.outvars[0].aval.dtype == bool:
         a, b = operands[0], operands[-1]  # Entry by entry, so that the cases stay few.
         return _select(a, *{"and": (ZERO, b), "or": (b, ONE), "not": (ONE, ZERO)}[kind])
     return _cases(

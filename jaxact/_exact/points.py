@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import arb, ctx
@@ -34,7 +34,7 @@ def _above(p: arb, q: arb, a: arb, b: arb) -> arb:
     return _NAN if p.is_nan() or q.is_nan() else a.union(b)
 
 
-Rules = dict[str, Callable[..., arb]]
+Rules = dict[str, Any]  # For each kind of node, a function of balls.
 _PLAIN: Rules = {
     "add": operator.add,
     "neg": operator.neg,

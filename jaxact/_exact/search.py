@@ -164,7 +164,7 @@ class Search:
         except Undefined:
             return -_INF, True
         doubtful, top = bool(box.doubts), box.or_everything(quantity).high
-        if doubtful or top <= self._enough():
+        if box.doubts or top <= self._enough():  # The slope may have a pole of its own.
             return top, doubtful
 
         # Along a variable in which it is monotonic, the maximum is at one end. Along

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flint import arb, ctx
 
@@ -58,7 +57,7 @@ class Shadow:
         values = self._start(x)
         for op in self.program.ops:
             values.run(op, _kept_apart)
-        return [values[v] if _is_numeric(v) else None for v in self.makers]
+        return [values[v] if lowering.is_real(v) else None for v in self.makers]
 
     def run(self, x: float) -> Values:
         """Each array in the program, as the machine computes it."""
@@ -80,7 +79,7 @@ class Shadow:
             v: lowering.as_nodes(nodes[v]).ravel().tolist()
             for op in self.program.ops
             for v in (*op.inputs, *op.outputs)
-            if _is_numeric(v) and 0 < math.prod(v.shape) <= lowering.MAX_OPERATIONS
+            if lowering.is_real(v) and 0 < math.prod(v.shape) <= lowering.MAX_OPERATIONS
         }
         roots: list[Node] = [n for array in arrays.values() for n in array]
         roots += [side for n in roots if n.op == "above" for side in n.args[:2]]
@@ -125,8 +124,3 @@ def _kept_apart(eqn: programs.Equation, operands: list[Any]) -> list[Any]:
 
 def _is_whole(eqn: programs.Equation) -> bool:
     return programs.jax_function(eqn) in lowering.JAX_FUNCTIONS
-
-
-def _is_numeric(v: Value) -> bool:
-    kinds = jnp.floating, jnp.integer, jnp.bool_
-    return v.dtype is not None and any(jnp.issubdtype(v.dtype, kind) for kind in kinds)

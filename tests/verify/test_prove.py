@@ -233,6 +233,26 @@ def test_bad_arguments_are_refused(call, error, message):
         call()
 
 
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        lambda x: (x * 1j).imag,
+        lambda x: x * jax.random.uniform(jax.random.key(0), dtype=x.dtype),
+        lambda x: x * jax.new_ref(jnp.ones((), x.dtype))[...],
+    ],
+)
+def test_what_is_no_real_number_is_an_obstacle(obstacle):
+    assert "no exact rule for an array" in prove(obstacle, **RISING).reason
+
+
+def test_printing_is_no_obstacle():
+    def chatty(x):
+        jax.debug.print("{}", x.size)
+        return x
+
+    assert prove(chatty, **RISING)
+
+
 def test_a_huge_formula_is_refused_quickly():
     def long(x):
         return jax.lax.fori_loop(0, 20_000, lambda _, y: y / 2, x)
