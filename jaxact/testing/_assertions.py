@@ -218,6 +218,7 @@ def assert_accurate(
         rate = want[-1] if units else 0.0
         error = ulps.measure(x.astype(dtype), y.astype(dtype), want[0], rate)
         error[ulps.unverified(y, want[0])] = 0
+        error[(x != 0) & (abs(x) < ulps.negligible(dtype))] = 0  # It may count as 0.
         if not (error > ulp).any():
             return None
         i = simplest(x, error > max(ulp, min(error.max(), 1e300) / 2))

@@ -113,7 +113,8 @@ class Parameters:
     def _compiled(self) -> Callable[..., Any]:
         def results(*args: jax.Array) -> list[jax.Array]:
             y, pull_back = jax.vjp(self._call, *args)
-            return [y, *(slope / -2 for slope in pull_back(jnp.full_like(y, -2)))]
+            # A cotangent of 1 hides its misuse, and a larger one may overflow.
+            return [y, *(-2 * slope for slope in pull_back(jnp.full_like(y, -0.5)))]
 
         return jax.jit(jax.vmap(results))
 
