@@ -31,6 +31,7 @@ class Box:
         self.doubts: list[Node] = []
         self.seams: list[Node] = []
         self._known = dict(variables)
+        self._chosen: dict[tuple[Node, Node], bool] = {}  # the outcome of each p > q
         self._is_wide = any(low < high for low, high in variables.values())
         # The box that this one narrows, the node that it narrows, and how deep that is.
         self._outer, self._assumed, self._depth = self, -1, 0
@@ -55,6 +56,16 @@ class Box:
             return self[root]
         except Undefined:
             return EVERYTHING
+
+    def by_cases(self, root: Node) -> Interval:
+        """A value on each side of the first seam in turn.
+
+        That is tighter where two selections share a condition.
+        """
+        seam = next((n for n in self.seams if n.op == "above"), None)
+        return (
+            self._both(seam.args[0], seam.args[1], root, root) if seam else self[root]
+        )
 
     def _enclose(self, n: Node) -> Interval:
         match n.op, n.args:
@@ -110,6 +121,8 @@ class Box:
 
     def _choice(self, p: Node, q: Node) -> bool | None:
         """Whether p > q, if that is the same all over the box."""
+        if (p, q) in self._chosen:
+            return self._chosen[p, q]
         if p is q or self[p].high <= self[q].low:
             return False
         return True if self[p].low > self[q].high else None
@@ -131,8 +144,10 @@ class Box:
     def _both(self, p: Node, q: Node, a: Node, b: Node) -> Interval:
         found = []
         for side, branch in (1, a), (-1, b):
+            if (part := self._assuming(p, q, side)) is not self:
+                part._chosen = self._chosen | {(p, q): side > 0}
             try:
-                found.append(self._assuming(p, q, side)[branch])
+                found.append(part[branch])
             except Undefined:
                 self.doubts.append(branch)
         if not found:

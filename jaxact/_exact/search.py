@@ -164,6 +164,8 @@ class Search:
         except Undefined:
             return -_INF, True
         doubtful, top = bool(box.doubts), box.or_everything(quantity).high
+        if not (self._order or doubtful) and top > self._enough():
+            top = min(top, box.by_cases(root).high)
         if box.doubts or top <= self._enough():  # The slope may have a pole of its own.
             return top, doubtful
 

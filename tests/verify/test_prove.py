@@ -198,6 +198,15 @@ def test_a_true_claim_is_proved(name):
     assert (found.verdict, bool(found), found.witness) == ("proved", True, None)
 
 
+def test_two_selections_that_share_a_condition_are_taken_together():
+    def guarded(x):
+        inner = jnp.where(x < -750, 0, x)
+        return inner * jnp.exp(inner)
+
+    assert prove(guarded, range=(-0.37, INF))
+    assert prove(guarded, range=(-0.36, INF)).verdict == "refuted"
+
+
 def test_a_refutation_outranks_a_claim_that_is_undecided():
     def spike(x):
         return jnp.where(3 * x == 1, 5.0, jnp.sin(x))
