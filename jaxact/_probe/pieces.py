@@ -22,7 +22,7 @@ from jaxact._probe.run import Floats
 Rows = Callable[[np.ndarray, Any], Any]
 CHUNK = 2**16  # Inputs per call: all of a 16-bit type, and small enough for the cache.
 
-TOLERANCE = 2.0**-34  # relative, which is a thousandth of a ULP of float32
+_TOLERANCE = 2.0**-34  # relative, which is a thousandth of a ULP of float32
 _TINY, HUGE = 2.0**-126, 2.0**200  # Past these, float32 tells no numbers apart.
 # Chebyshev's nodes, rounded so that their places in a piece are exact in float64.
 _NODES = np.round(chebyshev.chebpts2(16) * 2**20) / 2**20
@@ -53,7 +53,7 @@ def _fitted(y: Floats, low: float, high: float) -> Rows | None:
     """The polynomials through `y`, if they are accurate beside its least values."""
     terms = y @ _FIT.T
     least = np.where(y.min(axis=1) * y.max(axis=1) > 0, abs(y).min(axis=1), 0)
-    allowed = TOLERANCE * np.maximum(least, _TINY)
+    allowed = _TOLERANCE * np.maximum(least, _TINY)
     # Rounding in the fit is relative to the greatest value.
     misfit = abs(terms[:, -3:]).sum(axis=1) + 2.0**-48 * abs(y).max(axis=1)
     if not ((misfit <= allowed) | np.isnan(y).all(axis=1))[:2].all():
@@ -72,10 +72,10 @@ def _fitted(y: Floats, low: float, high: float) -> Rows | None:
     return rows
 
 
-def agree(a: Floats, b: Floats, tolerance: float = TOLERANCE) -> bool:
-    """Whether two sets of rows have one value and slope, for float32's purposes."""
+def agree(a: Floats, b: Floats) -> bool:
+    """Whether two sets of rows have one value and slope, to a 64th of a float32 ULP."""
     a, b = (np.clip(rows[:2], -HUGE, HUGE) for rows in (a, b))
-    return np.allclose(a, b, tolerance, tolerance * _TINY, equal_nan=True)
+    return np.allclose(a, b, 2.0**-30, 2.0**-30 * _TINY, equal_nan=True)
 
 
 class Pieces:

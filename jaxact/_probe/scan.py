@@ -195,7 +195,7 @@ class Scanner:
         """With exact values at these places, and whether the estimates were right."""
         x, slopes = (np.asarray(v)[suspects] for v in (chunk.x, chunk.actual[1]))
         true, exact = np.array(chunk.true), self._reference.exactly(x, slopes)[:3]
-        were_right = pieces.agree(true[:, suspects], exact, 16 * pieces.TOLERANCE)
+        were_right = pieces.agree(true[:, suspects], exact)
         true[:, suspects] = exact
         return chunk._replace(true=tuple(true)), were_right
 
@@ -214,7 +214,7 @@ class Scanner:
         x, actual, true, _ = jax.tree.map(np.asarray, chunk)
         fields: dict[str, Any] = {"inputs": size, "witnesses": {}}
         for row, (name, e, i) in enumerate(zip(ERRORS, errors, tops, strict=True)):
-            if is_new[row] and e[i] > 0:
+            if is_new[row] and e[i] > records[row] + _NOISE:
                 there = e[i], x[i], actual[row // 2][i], true[row // 2][i]
                 fields[name] = Worst(*map(float, there))
         for name, fault in zip(COUNTS, faults, strict=True):
