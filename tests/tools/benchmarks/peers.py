@@ -29,5 +29,6 @@ def torch_peer(record):
     for name in set(nn.modules.activation.__all__).difference(needs_arguments):
         module = getattr(nn, name)()
         module.dim = -1
-        modules[jaxact.get(name, source="torch")] = module
+        axis = {"axis": -1} if name in ("Softmax", "Softmin", "LogSoftmax") else {}
+        modules[jaxact.get(name, source="torch", **axis)] = module
     return modules.get(ours)
