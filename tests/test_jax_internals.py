@@ -201,3 +201,10 @@ def test_a_call_of_jax_s_own_is_told_from_a_user_s_of_the_same_name():
 
     eqns = programs.trace(lambda x: hypot(jnp.hypot(x, x), x), X).eqns
     assert [programs.jax_function(eqn) for eqn in eqns] == ["hypot", ""]
+
+
+def test_the_derivative_of_a_function_of_jax_s_does_not_pass_for_it():
+    slope = jax.grad(lambda x: jnp.hypot(x, 2.0).sum())
+    eqns = [*programs.equations(programs.trace(slope, X))]
+    assert "hypot" in [eqn.params.get("name") for eqn in eqns]
+    assert "hypot" not in map(programs.jax_function, eqns)

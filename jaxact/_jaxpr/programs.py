@@ -99,9 +99,10 @@ def bodies(eqn: Equation) -> list[Jaxpr]:
 
 def jax_function(eqn: Equation) -> str:
     """The name of the function that an equation calls, if that is one of JAX's own."""
-    if kind(eqn) != "jit":
+    # Its derivatives keep its name, but not the names of its arguments.
+    if kind(eqn) != "jit" or not (info := opened(*bodies(eqn)).debug_info).arg_names:
         return ""
-    name, _, path = opened(*bodies(eqn)).debug_info.func_src_info.partition(" at ")
+    name, _, path = info.func_src_info.partition(" at ")
     return name if path.startswith(os.path.dirname(jax.__file__) + os.sep) else ""
 
 

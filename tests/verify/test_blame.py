@@ -176,3 +176,12 @@ def test_a_fault_in_jax_nn_is_not_blamed_on_the_caller():
 
 def test_a_sound_function_has_no_fault():
     assert jaxact.audit("mish", dtypes="float16").faults == ()
+
+
+def test_a_fault_is_traced_through_a_function_that_jax_writes_out():
+    def bend(x):
+        length = jnp.hypot(x, 1.0)
+        return length - 1  # the difference
+
+    fault = jaxact.audit(bend, dtypes="float16", domain=(0, 1)).faults[0]
+    assert comment(fault.file, fault.line) == "the difference"
