@@ -68,7 +68,7 @@ class Blame:
             actual = shadow.run(x)
         with settings(on_host=True):
             results, ties = shadow.compare(x, actual)
-            got = float(np.asarray(actual[output]).item())
+            got = float(np.asarray(actual[output])[0])
             true = self._reference.exactly(np.array([x]), np.array([got]))[order, 0]
 
         y = results.get(output) if output in shadow.makers else None

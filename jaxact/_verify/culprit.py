@@ -12,7 +12,7 @@ from jaxact._jaxpr.flat import Op, Value, Values
 from jaxact._verify.fault import Kind
 from jaxact._verify.shadow import Result, Shadow
 
-_SUMS = {"add", "add_any", "sub", "one_minus_square", "reduce_sum"}
+_SUMS = {"add", "add_any", "sub", "one_minus_square", "polynomial", "reduce_sum"}
 _SCALINGS = {"mul", "neg", "convert_element_type"}
 _INHERITED = 1 / 8  # An operand with this share of a result's error explains it.
 
@@ -72,8 +72,11 @@ class Walk:
 
     def _worst_operand(self, op: Op) -> Value | None:
         operands = op.inputs
-        if op.kind == "select_n" and np.size(index := self.actual[operands[0]]) == 1:
-            operands = [operands[0], operands[1 + int(np.asarray(index).item())]]
+        if (
+            op.kind == "select_n"
+            and len(taken := np.unique(self.actual[operands[0]])) == 1
+        ):
+            operands = [operands[0], operands[1 + int(taken[0])]]
 
         def harm(value: Value) -> tuple[float, Any]:
             y = self.results[value]

@@ -16,6 +16,7 @@ from jaxact._exact.nodes import Node, X
 from jaxact._jaxpr import flat, places, programs
 from jaxact._jaxpr.flat import Op, Value, Values
 
+_COPIES = 2  # of the input. For just one, `jnp.piecewise` writes another program.
 _PRECISION = 2048  # bits, which outlast any cancellation of floats
 
 
@@ -45,7 +46,7 @@ class Shadow:
 
     def __init__(self, fn: Callable[..., Any], dtype: np.dtype) -> None:
         self._dtype = dtype
-        self._jaxpr = programs.trace(fn, np.zeros(1, dtype))
+        self._jaxpr = programs.trace(fn, np.zeros(_COPIES, dtype))
         self.program = flat.flatten(self._jaxpr, _is_whole)
         self.makers = {v: op for op in self.program.ops for v in op.outputs}
         self._run = jax.jit(self._every_result)
@@ -61,7 +62,7 @@ class Shadow:
 
     def run(self, x: float) -> Values:
         """Each array in the program, as the machine computes it."""
-        values = self._start(np.full(1, x, self._dtype))
+        values = self._start(np.full(_COPIES, x, self._dtype))
         values.update(
             zip(self.makers, self._run(values[self.program.inputs[-1]]), strict=True)
         )
@@ -69,7 +70,7 @@ class Shadow:
 
     def compare(self, x: float, actual: Values) -> tuple[dict[Value, Result], list[Op]]:
         """Each `Result`, and the conditionals whose two sides are exactly equal."""
-        nodes = self._start(np.full(1, X))
+        nodes = self._start(np.full(_COPIES, X))
         for op in self.program.ops:
             try:
                 nodes.run(op, lowering.lower_equation)

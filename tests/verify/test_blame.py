@@ -185,3 +185,14 @@ def test_a_fault_is_traced_through_a_function_that_jax_writes_out():
 
     fault = jaxact.audit(bend, dtypes="float16", domain=(0, 1)).faults[0]
     assert comment(fault.file, fault.line) == "the difference"
+
+
+def test_a_fault_is_traced_into_a_piece():
+    def below(x):
+        return jnp.exp(x) - 1  # the difference
+
+    def pieces(x):
+        return jnp.piecewise(x, [x < 0], [below, lambda x: x])
+
+    fault = jaxact.audit(pieces, dtypes="float16", domain=(-1, 1)).faults[0]
+    assert comment(fault.file, fault.line) == "the difference"

@@ -62,7 +62,6 @@ UNARY = {
     **{n: (getattr(jnp, n), getattr(mp, n)) for n in ("asinh", "acosh", "atanh")},
     **{n: (getattr(special, n), moderate(getattr(mp, n))) for n in ("erf", "erfc")},
     "erfinv": (special.erfinv, lambda u: mp.erfinv(u) if abs(u) < 1 else mp.nan),
-    "ndtr": (special.ndtr, moderate(mp.ncdf)),
     "sinc": (jnp.sinc, mp.sincpi),
     "exp2": (jnp.exp2, moderate(lambda u: 2**u)),
     "abs": (abs, abs),
@@ -231,6 +230,7 @@ PROGRAMS = {
         lambda y, c: (y * x + c, y), x, TABLE, reverse=True
     )[1][0],
     "a power of x": lambda x: abs(x) ** (x * x + 0.5),
+    "ndtr": special.ndtr,  # JAX 0.10 writes it with a rounded √2.
     "clamp": lambda x: jax.lax.clamp(-1.0, x, 0.5) + jnp.nan_to_num(x),
 }
 
