@@ -111,7 +111,7 @@ def run(code, path):
         "import jaxact.keras, keras",
     ],
 )
-def test_a_fresh_process_loads_it(keras, imports, tmp_path):
+def test_a_fresh_process_loads_it(keras, imports, tmp_path, request):
     model = side_by_side(keras, [keras.layers.Dense(4, fn) for fn in ACTIVATIONS])
     model.save(tmp_path / "model.keras")
     np.savez(tmp_path / "arrays.npz", x=X, y=model(X))
@@ -120,7 +120,10 @@ def test_a_fresh_process_loads_it(keras, imports, tmp_path):
 import numpy as np
 model = keras.saving.load_model(path + "/model.keras")
 arrays = np.load(path + "/arrays.npz")
-np.testing.assert_array_equal(model(arrays["x"]), arrays["y"])
+from contextlib import nullcontext
+from jaxact import portable
+with portable() if {request.config.option.portable} else nullcontext():  # as here
+    np.testing.assert_array_equal(model(arrays["x"]), arrays["y"])
 """
     assert (result := run(code, tmp_path)).returncode == 0, result.stderr
 
