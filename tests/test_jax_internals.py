@@ -11,8 +11,11 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import pallas as pl
+from jax.extend import core
+from jax.interpreters import batching
 
 from jaxact._jaxpr import primitives, programs, state
+from jaxact._jaxpr.elementwise import ELEMENTWISE
 from jaxact._jaxpr.fingerprint import fingerprint
 from jaxact._jaxpr.flat import Values, flatten, follow
 
@@ -38,6 +41,24 @@ def test_every_kind_of_call_is_known_and_can_be_inlined():
     inlined = flat(jax.jit(jax.checkpoint(lambda x: with_jvp(x) * X)))
     assert kinds(jax.make_jaxpr(inlined)(X)) == ["sin", "mul"]
     np.testing.assert_allclose(inlined(X), np.sin(X) * X, 1e-6)
+
+
+def test_every_elementwise_primitive_is_listed():
+    def batching_rule(primitive):
+        rule = batching.fancy_primitive_batchers.get(primitive)
+        return getattr(rule, "func", None)
+
+    # JAX batches all of them by two rules, those of `sin` and of `add`.
+    rules = batching_rule(lax.sin_p), batching_rule(lax.add_p)
+    exported = [*vars(lax).values(), *vars(core.primitives).values()]
+    found = {
+        p.name
+        for p in exported
+        if isinstance(p, core.Primitive) and batching_rule(p) in rules
+    }
+    random = {name for name in found if name.startswith(("random_", "threefry"))}
+    assert {"erf", "max"} < found
+    assert found - random - ELEMENTWISE == {"complex", "conj", "imag", "real"}
 
 
 def test_a_high_level_operation_is_written_out():
