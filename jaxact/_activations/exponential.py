@@ -14,6 +14,7 @@ from jaxact._kernels.arithmetic import (
     Scalar,
     at_least,
     at_most,
+    exact_near_zero,
     is_moderate,
     lost_in_division,
     over,
@@ -178,10 +179,17 @@ def celu(x: ArrayLike, alpha: Positive = 1.0) -> Array:
     return _celu(x, alpha)
 
 
+def _xielu_near_zero(y: Array, x: Array, name: str, *parameters: Scalar) -> Array:
+    """The series hold for the defaults. Other parameters have their bound in units."""
+    are_defaults = all(isinstance(value, float) for value in parameters)
+    return exact_near_zero(y, x, name) if are_defaults else y
+
+
 def _xielu_slope(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
     below = alpha_n * expm1_nonpositive(at_most(x, 0))
     half = times(x, alpha_p)
-    return jnp.where(x > 0, half + (half + beta), below + beta)
+    slope = jnp.where(x > 0, half + (half + beta), below + beta)
+    return _xielu_near_zero(slope, x, "xielu's slope", alpha_n, beta)
 
 
 def _xielu_below(x: Array, alpha_n: Scalar, beta: Scalar) -> Array:
@@ -201,7 +209,8 @@ def _xielu_below(x: Array, alpha_n: Scalar, beta: Scalar) -> Array:
 )
 def _xielu(x: Array, alpha_p: Array, alpha_n: Array, beta: Array) -> Array:
     above = times(x, times(x, alpha_p) + beta)
-    return jnp.where(x > 0, above, _xielu_below(x, alpha_n, beta))
+    y = jnp.where(x > 0, above, _xielu_below(x, alpha_n, beta))
+    return _xielu_near_zero(y, x, "xielu", alpha_n, beta)
 
 
 @activation(

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxact._core import backend
 from jaxact._core.activation import activation
 from jaxact._core.claims import INF, Claims
 from jaxact._core.derivatives import derivatives
@@ -17,6 +16,8 @@ from jaxact._kernels.arithmetic import (
     at_least,
     at_most,
     clamp,
+    clamp_anew,
+    exact_near_zero,
     is_moderate,
     polynomial,
     times,
@@ -63,8 +64,8 @@ def _silu_curvature(u: Array) -> Array:
 
 @derivatives(_silu_curvature)
 def _silu_slope(u: Array) -> Array:
-    u = clamp(u, UNDERFLOW)
-    return _logistic_slope(u, u)
+    u = clamp_anew(u, UNDERFLOW)
+    return exact_near_zero(_logistic_slope(u, u), u, "silu's slope")
 
 
 def _silu_by_beta(x: Array, beta: Scalar) -> Array:
@@ -155,7 +156,8 @@ def _mish_slope(x: Array) -> Array:
     e = quick_exp_to_88(x)
     above = e * polynomial((4 * (x + 1), 4 * x + 6, 4, 1), e)
     below = polynomial((4, 8, 8, 4, 1), e)  # d², without doubling the error of d
-    return jnp.where(x == _MISH_LINEAR, 1, above / below)
+    slope = exact_near_zero(above / below, x, "mish's slope")
+    return jnp.where(x == _MISH_LINEAR, 1, slope)
 
 
 @derivatives(_mish_slope)
@@ -208,7 +210,8 @@ def _tanh_gelu_curvature(x: Array) -> Array:
 @derivatives(_tanh_gelu_curvature)
 def _tanh_gelu_slope(x: Array) -> Array:
     x = clamp(x, normal.REACH)
-    return _logistic_slope(_cubic(x), _cubic(x, 3))
+    slope = _logistic_slope(_cubic(x), _cubic(x, 3))
+    return exact_near_zero(slope, x, "tanh gelu's slope")
 
 
 @derivatives(_tanh_gelu_slope)
@@ -224,12 +227,11 @@ def _exact_gelu_curvature(x: Array) -> Array:
 
 @derivatives(_exact_gelu_curvature)
 def _exact_gelu_slope(x: Array) -> Array:
-    # The barrier keeps XLA from storing the quotient that the value has computed.
-    a = at_most(jnp.abs(backend.barrier(x)), normal.REACH)
+    a = jnp.abs(clamp_anew(x, normal.REACH))
     left = quick_exp_to_88(-0.5 * a * a) * (
         0.5 / normal.inverse_tail_0_to_reach(a) - normal.PEAK * a
     )
-    return jnp.where(x < 0, left, 1 - left)
+    return exact_near_zero(jnp.where(x < 0, left, 1 - left), x, "exact gelu's slope")
 
 
 @derivatives(_exact_gelu_slope)

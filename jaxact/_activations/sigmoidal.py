@@ -16,6 +16,7 @@ from jaxact._kernels import logistic, normal
 from jaxact._kernels.arithmetic import (
     Scalar,
     clamp,
+    fraction,
     lost_in_division,
     over,
     polynomial,
@@ -94,7 +95,8 @@ def _soft_cap(x: Array, cap: Scalar) -> Array:
     # The rational tanh leaves no room for two more roundings; this form does.
     u = jnp.abs(over(x, cap))
     m = expm1_nonpositive(-2 * u)
-    return jnp.where(lost_in_division(u, cap), x, with_sign(cap * (-m / (m + 2)), x))
+    size = cap * fraction(-m, m + 2)
+    return jnp.where(lost_in_division(u, cap), x, with_sign(size, x))
 
 
 @activation(
@@ -135,7 +137,7 @@ def _soft_sign_slope(x: Array) -> Array:
 @derivatives(_soft_sign_slope)
 def _soft_sign(x: Array) -> Array:
     x = clamp(x, 2.0**60)  # The quotient is ±1 long before inf / inf.
-    return x / (1 + jnp.abs(x))
+    return fraction(x, 1 + jnp.abs(x))
 
 
 @activation(

@@ -1,6 +1,5 @@
 """Softmax and its relatives."""
 
-import functools
 import math
 from typing import Any
 
@@ -8,24 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxact._core import backend
 from jaxact._core.activation import activation
 from jaxact._core.claims import Claims
-from jaxact._core.derivatives import Kernel
-from jaxact._core.precision import has_inf
 from jaxact._core.roles import Axis, Mask, Number
 from jaxact._core.shapes import check_per_row, resolve_axes
 from jaxact._kernels import softmax as kernels
 from jaxact._kernels.rows import masked
-from jaxact._kernels.sums import Axes
-
-
-def _softmax(x: Array, axes: Axes, sink: ArrayLike | None = None) -> Array:
-    if sink is not None:
-        check_per_row("softmax", "sink", sink, axes)
-    narrow = backend.rounding_to.value
-    holds_the_scores = narrow is not None and has_inf(narrow)  # A mask leaves -inf.
-    return kernels.softmax(x, axes, narrow if holds_the_scores else None, sink)
 
 
 def _complex_log_softmax(x: Array, axis: Any, where: Mask) -> Array:
@@ -49,19 +36,12 @@ def _textbook_softmax(m: Any, x: Any, sink: Any = None) -> Any:
     return m.exp(x) / (total if sink is None else m.exp(sink) + total)
 
 
-def _along_rows(
-    kernel: Kernel, name: str, x: ArrayLike, axis: Axis, where: Mask, nothing: float
-) -> Array:
-    axes = resolve_axes(name, axis, jnp.shape(x))
-    return masked(kernel(masked(x, where, -math.inf), axes), where, nothing)
-
-
 @activation(
     claims=Claims(
         formula="e^x / Σ e^x, or with a sink e^x / (e^sink + Σ e^x)",
         textbook=_textbook_softmax,
     ),
-    keeps="residuals",
+    keeps="output",
     on_complex=_complex_softmax,
 )
 def softmax(
@@ -71,7 +51,8 @@ def softmax(
 
     An entry that is masked or −inf gets probability 0 and gradient 0, and a row with no
     entry left is all zeros. Entries at +inf share the mass. Small gradients survive in
-    a row whose top probability has rounded to 1.
+    a row whose top probability has rounded to 1. The backward pass keeps only the
+    output, so leave entries out with `where` if their cotangents may be infinite.
 
     Args:
         x: The scores.
@@ -89,15 +70,17 @@ def softmax(
 
     Bridle (1990), Neurocomputing, NATO ASI Series F 68.
     """
-    kernel = functools.partial(_softmax, sink=sink)
-    return _along_rows(kernel, "softmax", x, axis, where, 0)
+    axes = resolve_axes("softmax", axis, jnp.shape(x))
+    if sink is not None:
+        check_per_row("softmax", "sink", sink, axes)
+    return kernels.softmax(jnp.asarray(x), axes, where, sink)
 
 
 @activation(
     claims=Claims(
         formula="softmax(−x)", textbook=lambda m, x: m.exp(-x) / m.sum(m.exp(-x))
     ),
-    keeps="residuals",
+    keeps="output",
     on_complex=lambda x, axis, where: jnp.exp(_complex_log_softmax(-x, axis, where)),
 )
 def softmin(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
@@ -111,7 +94,8 @@ def softmin(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     >>> print(jaxact.softmin(jnp.array([1.0, 1.0, jnp.inf])))
     [0.5 0.5 0. ]
     """
-    return _along_rows(_softmax, "softmin", jnp.negative(x), axis, where, 0)
+    axes = resolve_axes("softmin", axis, jnp.shape(x))
+    return kernels.softmax(jnp.negative(x), axes, where)
 
 
 @activation(
@@ -135,4 +119,6 @@ def log_softmax(x: ArrayLike, axis: Axis = -1, where: Mask = None) -> Array:
     >>> print(f"{jaxact.log_softmax(jnp.array([20.0, 0.0]))[0]:.5e}")
     -2.06115e-09
     """
-    return _along_rows(kernels.log_softmax, "log_softmax", x, axis, where, -math.inf)
+    axes = resolve_axes("log_softmax", axis, jnp.shape(x))
+    y = kernels.log_softmax(masked(x, where, -math.inf), axes)
+    return masked(y, where, -math.inf)

@@ -11,7 +11,14 @@ from jaxact._core.claims import INF, rising
 from jaxact._core.derivatives import derivatives
 from jaxact._core.roles import NonNegative, Positive
 from jaxact._kernels import logistic
-from jaxact._kernels.arithmetic import Scalar, at_least, at_most, clamp, is_moderate
+from jaxact._kernels.arithmetic import (
+    Scalar,
+    at_least,
+    at_most,
+    clamp,
+    clamp_anew,
+    is_moderate,
+)
 from jaxact._kernels.exp import exp_to_88, scaled_tail
 from jaxact._kernels.log import log1p_0_to_1
 
@@ -89,8 +96,7 @@ def _sqrt_softplus_curvature(x: Array) -> Array:
 
 @derivatives(_sqrt_softplus_curvature)
 def _sqrt_softplus_slope(x: Array) -> Array:
-    # Or XLA would store the value's root for this.
-    root = _sqrt_softplus(backend.barrier(x))
+    root = _sqrt_softplus(clamp_anew(x, INF))  # Or XLA would store the value's root.
     ratio = logistic.sigmoid(x) / at_least(root, 2.0**-60)
     return jnp.where(x < _EXPONENTIAL, root, ratio) / 2
 

@@ -8,13 +8,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxact._core.activation import activation
+from jaxact._core.backend import zero_unless
 from jaxact._core.claims import Claims
 from jaxact._core.derivatives import Tangents, with_rule
 from jaxact._core.roles import Axis, Domain, Mask
 from jaxact._core.shapes import check_per_row, resolve_axes
 from jaxact._kernels.arithmetic import at_least, at_most
 from jaxact._kernels.exp import exp_to_88, exprel_slope_nonpositive
-from jaxact._kernels.log import log1p_ratio_minus_1_to_0
+from jaxact._kernels.log import log, log1p_ratio_minus_1_to_0
 from jaxact._kernels.rows import (
     masked,
     row_top,
@@ -29,11 +30,13 @@ from jaxact._kernels.sums import Axes, careful_sum, plain_sum
 def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
     """Apply diag(w) - w wᵀ / Σw, the Jacobian of both maps."""
     shares = share(weights, plain_sum(weights, axes))
-    outside = weights == 0
-    weights, shares = jnp.where(outside, -1, weights), jnp.where(outside, -1, shares)
-    return transposed(
-        lambda g: times_jacobian([weights], [shares], [g], axes)[0], tangent
-    )
+
+    def pull_back(g: Array) -> Array:
+        inside = weights != 0
+        (u,) = times_jacobian([weights], [shares], [zero_unless(inside, g)], axes)
+        return zero_unless(inside, u)
+
+    return transposed(pull_back, tangent)
 
 
 def _level(d: Array, start: Array, axes: Axes) -> Array:
@@ -124,7 +127,7 @@ def _bracket(d: Array, a: Array, axes: Axes) -> tuple[Array, Array]:
         count, depth, low, high = state
         w, dw = _weights(d, a, depth)
         total = at_least(plain_sum(w, axes), 1)
-        excess = jnp.log(total) - depth
+        excess = log(total) - depth
         # The excess falls with slope -1 or steeper, so the root is at most that far.
         low = jnp.maximum(low, depth + jnp.minimum(excess, 0))
         high = jnp.minimum(high, depth + jnp.maximum(excess, 0))
@@ -137,7 +140,7 @@ def _bracket(d: Array, a: Array, axes: Axes) -> tuple[Array, Array]:
         return jnp.any(high - low > 4 * eps * (1 + high))
 
     zero = jnp.zeros_like(plain_sum(d, axes) + a)
-    deepest = jnp.log(at_least(plain_sum(jnp.ones_like(d), axes), 1))
+    deepest = log(at_least(plain_sum(jnp.ones_like(d), axes), 1))
     _, _, low, high = lax.while_loop(wide, step, (0, zero, zero, zero + deepest))
     margin = 2 * eps * (1 + high)
     return at_least(low - margin, 0), high + margin
@@ -157,7 +160,7 @@ def _entmax_value(d: Array, a: Array, axes: Axes) -> Array:
 
 def _entmax_rule(args: list[Any], p: Array, tangents: Tangents) -> Array:
     _, a, axes = args
-    log_p = jnp.log(jnp.where(p == 0, 1, p))
+    log_p = log(jnp.where(p == 0, 1, p))
     tangent = tangents[0][0] if 0 in tangents else jnp.zeros_like(p)
     if 1 in tangents:
         # On the support, (p^a - 1) / a is d minus a constant. So moving a acts as

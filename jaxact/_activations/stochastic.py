@@ -147,7 +147,7 @@ def gumbel_softmax(
     if not isinstance(temperature, float):
         temperature = jnp.where(temperature < jnp.finfo(d.dtype).tiny, 1, temperature)
     scores = _cooled(masked(d, ~hopeless, 0), temperature)
-    y = softmax(masked(scores, ~hopeless, -math.inf), axes)
+    y = softmax(scores, axes, ~hopeless)
     if hard:
         # ceil is 1 for the winner, 0 in an empty row, and keeps NaN.
         y = straight_through(jnp.ceil(y) * _first_largest(d, axes).astype(y.dtype), y)

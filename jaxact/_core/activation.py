@@ -22,7 +22,7 @@ from jaxact._core.roles import Role
 from jaxact._jaxpr.state import in_pallas_kernel
 
 P = ParamSpec("P")
-Keeps = Literal["input", "residuals", "mask"]
+Keeps = Literal["input", "residuals", "mask", "output"]
 
 # While this holds a function, each call goes there instead, as (definition, arguments).
 # It is a part of jit's cache key. `diagnose` sets it.
@@ -62,7 +62,10 @@ def activation(
         keeps: What the backward pass keeps. With "input" it recomputes all else. With
             "residuals" it keeps what JAX would, which suits a formula that is costly or
             draws noise. "mask" is for a formula that only selects among values: given
-            nothing but its input, that runs in the input's own dtype.
+            nothing but its input, that runs in the input's own dtype. "output" is for
+            a formula with a custom derivative that reads its result. It gets the input
+            in its own dtype, and must return that dtype. A traced parameter outside its
+            domain arrives as NaN, which it must pass on.
         on_complex: The formula for complex input, with the same arguments. Without
             one, complex input is refused.
 
@@ -157,11 +160,12 @@ def _evaluate(
             )
         y = call_by_name(body, definition.signature, named)
         y = jnp.asarray(inputs.as_array(definition.name, "its result", y))
-        return y if valid is None else _nan_unless(valid, y)
+        is_final = valid is None or keeps == "output"
+        return y if is_final else _nan_unless(valid, y)
 
     if is_complex or not jnp.issubdtype(dtype, jnp.floating):
         return formula(*arrays)
-    if keeps == "mask" and len(given) == 1:
+    if keeps == "output" or (keeps == "mask" and len(given) == 1):
         return round_like(formula(*arrays), arrays)
     # In a narrow type, a float32 residual would outweigh the input.
     narrow = dtype != working_dtype(dtype) and definition.kind != "random"

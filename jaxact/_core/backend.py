@@ -8,7 +8,7 @@ import contextlib
 import enum
 import functools
 from collections.abc import Callable, Iterator
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+from jaxact._jaxpr.loops import in_one_thread
 from jaxact._jaxpr.primitives import cast_primitive, selection_primitive
 from jaxact._jaxpr.state import checkpoints_survive_jvp, in_pallas_kernel
 
@@ -24,7 +25,7 @@ T = TypeVar("T")
 
 
 class Form(enum.Enum):
-    CPU = "may use bit tricks, barriers and a primitive of its own"
+    CPU = "may use bit tricks, barriers and primitives of its own"
     PORTABLE = "uses only what Pallas and ONNX export know"
     KERNEL = "the portable form inside a Pallas kernel, which has no checkpoints"
 
@@ -56,9 +57,13 @@ def current() -> Form:
         return Form.KERNEL
     if isinstance(chosen := _chosen.value, Form):
         return chosen
+    return Form.CPU if _may_run_on_cpu() else Form.PORTABLE
+
+
+def _may_run_on_cpu() -> bool:
     device = jax.sharding.get_abstract_mesh().abstract_device
-    on_cpu = device is None or device.device_kind == "cpu"
-    return Form.CPU if on_cpu and jax.default_backend() == "cpu" else Form.PORTABLE
+    names_accelerator = device is not None and device.device_kind != "cpu"
+    return jax.default_backend() == "cpu" and not names_accelerator
 
 
 def rounds_to_16_bits() -> bool:
@@ -94,21 +99,47 @@ def checkpoint(fn: Callable[P, T]) -> Callable[P, T]:
     return jax.checkpoint(fn, prevent_cse=False) if helps else fn
 
 
-def has_softmax_library(x: Array, axes: tuple[int, ...]) -> bool:
-    """Whether XLA runs a plain softmax of `x` in its CPU library, with one tree sum.
+def one_loop(fn: Callable[..., T], *args: Any) -> T:
+    """`fn(*args)`, which gives one array. A CPU runs a short one in a single thread."""
+    return in_one_thread(fn, *args) if current() is Form.CPU else fn(*args)
 
-    It does from about 2¹² entries, which leaves room for sharding. Down a column the
-    tree is coarser, and its rounding stays within the bound only for a short one.
+
+def _cpu_library_takes(x: Array, axes: tuple[int, ...]) -> bool:
+    """Whether XLA's CPU library adds up these rows, with an error of one tree sum.
+
+    It does from about 2¹² entries on a device. Down a column the tree is coarser, and
+    its rounding stays within the bound only for a short one.
     """
-    large = isinstance(x.size, int) and x.size >= 2**16  # A size may be symbolic.
-    if (
-        not large
-        or current() is not Form.CPU
-        or x.dtype != np.float32
-        or len(axes) != 1
-    ):
+    # A size may be symbolic.
+    is_large = isinstance(x.size, int) and x.size >= 2**13 * jax.device_count()
+    if not is_large or x.dtype != np.float32 or len(axes) != 1:
         return False
     return rounds_to_16_bits() or axes[0] == x.ndim - 1 or x.shape[axes[0]] <= 1024
+
+
+def has_sum_library(x: Array, axes: tuple[int, ...]) -> bool:
+    """Whether a plain sum along these rows runs in one pass with its terms."""
+    return current() is Form.CPU and _cpu_library_takes(x, axes)
+
+
+def sums_by_tree(x: Array, axes: tuple[int, ...]) -> bool:
+    """Whether a plain sum along these rows is as accurate as a tree of additions.
+
+    An accelerator's is. A CPU adds the terms of a small array one after another, in
+    either form.
+    """
+    in_sequence = _may_run_on_cpu() and not _cpu_library_takes(x, axes)
+    return current() is Form.KERNEL or not in_sequence
+
+
+def as_stored(x: Array) -> Array:
+    """`x` itself, read from memory by a backward pass. This serves memory only.
+
+    XLA's GPU compiler would otherwise keep the float32 that a narrow `x` came from.
+    """
+    needs_barrier = current() is Form.PORTABLE and x.dtype.itemsize < 4
+    y: Array = lax.optimization_barrier(x) if needs_barrier else x
+    return y
 
 
 def barrier(x: Array) -> Array:

@@ -115,7 +115,7 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
 
     def rule(args: list[Any], y: Array, tangents: Tangents) -> Array:
         terms = [
-            select(perturbed, _apply(partial(*args), tangent, y))
+            select(perturbed, _apply(backend.one_loop(partial, *args), tangent, y))
             for i, (tangent, perturbed) in tangents.items()
             if (partial := partials[i]) is not None
         ]
@@ -140,7 +140,9 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
 
         def traced(others: tuple[Any, ...], arrays: Operands) -> Array:
             args = [arrays.get(i, other) for i, other in enumerate(others)]
-            return with_rule(by_position, rule, args)
+            return with_rule(
+                functools.partial(backend.one_loop, by_position), rule, args
+            )
 
         # jit traces each piece once, however many layers and orders use it.
         traced.__name__ = name_of(value)
@@ -206,4 +208,4 @@ def recomputed(fn: Kernel, *args: Array) -> Array:
         found: Array = jax.jvp(backend.checkpoint(each_in_turn), (at,), (along,))[1]
         return found
 
-    return with_rule(value, rule, given)
+    return with_rule(functools.partial(backend.one_loop, value), rule, given)

@@ -19,7 +19,7 @@ Rule = Callable[[Equation, list[Any]], Sequence[Any]]
 
 # Primitives that run their one body once, on their own operands.
 CUSTOM = {"custom_jvp_call", "custom_vjp_call"}
-CALLS = {"jit", "remat2", "closed_call", "eval_jaxpr", *CUSTOM}
+CALLS = {"jit", "remat2", "closed_call", "eval_jaxpr", "jaxact_loop", *CUSTOM}
 
 
 def trace(fn: Callable[..., Any], *args: Any) -> Jaxpr:

@@ -1,4 +1,4 @@
-"""Logarithms near 1. Pallas lacks XLA's own log1p, which also loses digits."""
+"""Logarithms. An older TPU's own are off by 4,000 ULP, and Pallas lacks log1p."""
 
 import math
 
@@ -25,7 +25,7 @@ def log1p_ratio_minus_1_to_0(x: Array) -> Array:
     near, far = at_least(x, -0.5), at_most(x, -0.5)
     # log(1 + x) = -log(1 + w), with w = -x / (1 + x). Below -0.5, 1 + x is exact.
     series = polynomial(terms, -near / (1 + near)) / (1 + near)
-    return jnp.where(x < -0.5, jnp.log(1 + far) / far, series)
+    return jnp.where(x < -0.5, log(1 + far) / far, series)
 
 
 def _twice_atanh_to_a_third(s: Array) -> Array:
@@ -35,28 +35,58 @@ def _twice_atanh_to_a_third(s: Array) -> Array:
     return 2 * s + s * (s * s) * polynomial(doubled, s * s)
 
 
-def _log_ratio_by_bits(a: Array, b: Array, gap: Array) -> Array:
+def _align_by_bits(a: Array, b: Array) -> tuple[Array, Array, Array]:
     info = np.finfo(a.dtype)
     a_bits, b_bits = (lax.bitcast_convert_type(v, f"int{info.bits}") for v in (a, b))
     # A float's bits are its logarithm to base 2, scaled and within 0.09. So with this
     # n, a / 2^n is within a factor 2^0.59 of b.
     n = (a_bits - b_bits + (1 << info.nmant - 1)) >> info.nmant
     scaled = lax.bitcast_convert_type(a_bits - (n << info.nmant), a.dtype)
-    s = jnp.where(n == 0, gap, scaled - b) / (scaled + b)
-    y = n.astype(a.dtype) * math.log(2) + _twice_atanh_to_a_third(s)
+    return scaled, b, n.astype(a.dtype)
+
+
+def _align_by_doubling(a: Array, b: Array) -> tuple[Array, Array, Array]:
+    """Find n one binary digit at a time, by raising the smaller number."""
+    rising = a < b
+    low, high = jnp.where(rising, a, b), jnp.where(rising, b, a)
+    ceiling, n = high * math.sqrt(2), jnp.zeros_like(low)
+    for digit in reversed(range(np.finfo(a.dtype).nexp - 1)):
+        raised = low * 2.0 ** (2**digit)
+        fits = raised < ceiling
+        low, n = jnp.where(fits, raised, low), jnp.where(fits, n + 2**digit, n)
+    return (
+        jnp.where(rising, low, a),
+        jnp.where(rising, b, low),
+        jnp.where(rising, -n, n),
+    )
+
+
+# Two numbers that are within a factor 2 of each other, and the whole number n for which
+# a / b is exactly 2^n times their quotient.
+_align = backend.either(cpu=_align_by_bits, portable=_align_by_doubling)
+
+
+def log_ratio(a: Array, b: Array, gap: Array) -> Array:
+    """log(a / b), given a - b too, which the caller may know better than a and b tell.
+
+    The larger of a and b must be between 1/2 and 2⁶⁰. It has no derivative of its own.
+    """
+    above, below, n = _align(a, b)
+    s = jnp.where(n == 0, gap, above - below) / (above + below)
+    y = n * math.log(2) + _twice_atanh_to_a_third(s)
     least = at_most(a, b)
-    # The bits of 0 or of a subnormal are no logarithm. There the gap has the sign.
+    # A subnormal counts as 0, and neither can be aligned. There the gap has the sign.
     end = jnp.where(least >= 0, gap * math.inf, math.nan)
-    return jnp.where(least >= float(info.tiny), y, end)
+    return jnp.where(least >= float(np.finfo(a.dtype).tiny), y, end)
 
 
-def _log_ratio_by_series(a: Array, b: Array, gap: Array) -> Array:
-    # Beyond a ratio of 2 the logarithm is too large to show the quotient's rounding.
-    near = 3 * jnp.abs(gap) < a + b
-    quotient = jnp.where(near, gap, a) / jnp.where(near, a + b, b)
-    return jnp.where(near, _twice_atanh_to_a_third(quotient), jnp.log(quotient))
+@derivatives(lambda x: 1 / x)
+def log(x: Array) -> Array:
+    """The logarithm, for x up to 2⁶⁰."""
+    return log_ratio(x, jnp.ones_like(x), x - 1)
 
 
-# log(a / b), from a, b and a - b, which the caller may know better than a and b tell.
-# The larger of a and b must be between 1/2 and 2⁶⁰. It has no derivative of its own.
-log_ratio = backend.either(cpu=_log_ratio_by_bits, portable=_log_ratio_by_series)
+@derivatives(lambda x: 1 / (1 + x))
+def log1p(x: Array) -> Array:
+    """log(1 + x), for x from 0 to 2⁶⁰."""
+    return log_ratio(1 + x, jnp.ones_like(x), x)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxact._core.derivatives import Kernel, derivatives
 from jaxact._kernels import coefficients
-from jaxact._kernels.arithmetic import Scalar, clamp, polynomial
+from jaxact._kernels.arithmetic import Scalar, at_most_one, clamp, fraction, polynomial
 from jaxact._kernels.exp import exp, exp_to_88, quick_exp_to_88
 from jaxact._kernels.log import log1p_0_to_1
 
@@ -24,7 +24,7 @@ def gate(x: Scalar, u: Array, exp: Kernel = exp) -> Array:
 
 @derivatives(lambda x: bell(x))
 def sigmoid(x: Array) -> Array:
-    return gate(1, x)
+    return at_most_one(gate(1, x))
 
 
 @derivatives(lambda x: -bell(x) * tanh(x / 2))
@@ -46,7 +46,7 @@ def tanh(x: Array) -> Array:
     p, q = coefficients.TANH_HALF[x.dtype.name]
     n, d = x + x * z * polynomial(p[1:], z), polynomial(q, z)
     w, gap = n * d, d - 0.5 * jnp.abs(n)
-    return w / (jnp.abs(w) + gap * gap)
+    return fraction(w, jnp.abs(w) + gap * gap)
 
 
 @derivatives(sigmoid)

@@ -10,8 +10,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxact._core.derivatives import deferred, derivatives
-from jaxact._kernels.arithmetic import at_least
-from jaxact._kernels.sums import Axes, add, sum_of
+from jaxact._kernels.arithmetic import at_most_one
+from jaxact._kernels.sums import Axes, add, plain_sum, sum_of
 
 T = TypeVar("T")
 # Rows that are held in several arrays, side by side, and never joined in memory.
@@ -20,7 +20,7 @@ Parts = Sequence[Array]
 
 def share(part: Array, total: Array) -> Array:
     """part / total, where an empty row keeps its zeros."""
-    return part / (total + float(jnp.finfo(total.dtype).tiny))
+    return at_most_one(part / (total + float(jnp.finfo(total.dtype).tiny)))
 
 
 @derivatives(lambda x, where, fill: where, None, None)
@@ -34,9 +34,10 @@ def masked(x: ArrayLike, where: ArrayLike | None, fill: float) -> Array:
 
 
 def row_top(x: Array, axes: Axes) -> Array:
-    """Each row's maximum, which is finite for an empty row, and has no derivative."""
+    """Each row's maximum, which has no derivative. It is never -inf or NaN."""
     top = jnp.expand_dims(lax.reduce_max(lax.stop_gradient(x), axes), axes)
-    return at_least(top, float(jnp.finfo(x.dtype).min))
+    lowest = float(jnp.finfo(x.dtype).min)
+    return jnp.where(top > lowest, top, lowest)
 
 
 def takes_part(x: Array, top: Array) -> Array:
@@ -64,24 +65,23 @@ def shift(x: ArrayLike, axes: Axes, where: ArrayLike | None) -> Array:
 def times_jacobian(weights: Parts, shares: Parts, vector: Parts, axes: Axes) -> Parts:
     """Apply diag(w) - w sᵀ, where the shares s are the weights over their sum.
 
-    An entry with a negative weight takes no part, whatever the vector holds there.
-    Where one share has rounded to 1, subtracting the mean leaves 0 for that entry. A
-    second mean then recovers what the small shares owe it.
+    That is w (v - Σ s v), which cancels for an entry whose share is near 1. For it,
+    v - Σ s v is written with the other shares alone. No sum needs another's result, so
+    a GPU takes them all in one pass.
     """
 
-    def term(v: Array, s: Array) -> Array:
-        return jnp.where(s < 0, 0, s * v)
+    def total(factors: Parts) -> Array:
+        pairs = zip(factors, vector, strict=True)
+        return add(sum_of(jnp.multiply, s, v, axes=axes) for s, v in pairs)
 
-    def minus_mean(parts: Parts) -> Parts:
-        pairs = zip(parts, shares, strict=True)
-        mean = add(sum_of(term, v, s, axes=axes) for v, s in pairs)
-        return [v - mean for v in parts]
-
-    # The selection keeps a compiler from adding the two means first.
-    counts = [s > 0 for s in shares]
-    pairs = zip(counts, minus_mean(vector), strict=True)
-    centered = [jnp.where(count, v, 0) for count, v in pairs]
-    return [*map(term, minus_mean(centered), weights)]
+    leads = [s > 0.75 for s in shares]  # Even after rounding, only one entry can.
+    others = [jnp.where(lead, 0, s) for lead, s in zip(leads, shares, strict=True)]
+    mean, from_others = total(shares), total(others)
+    rest = add(plain_sum(s, axes) for s in others)
+    return [
+        w * jnp.where(lead, v * rest - from_others, v - mean)
+        for w, lead, v in zip(weights, leads, vector, strict=True)
+    ]
 
 
 def transposed(pull_back: Callable[[T], T], tangent: T) -> T:

@@ -65,11 +65,20 @@ def sin_double(u: Array) -> Array:
     return jnp.sin(jnp.where(jnp.abs(u) > float(np.finfo(u.dtype).max) / 2, 0, 2 * u))
 
 
+def _trough_from_sines(u: Array) -> Array:
+    """1 + sin(2u) as cos²(2u) / (1 - sin(2u)) in a trough, where nothing cancels."""
+    overflows = jnp.abs(u) > float(np.finfo(u.dtype).max) / 2
+    angle = jnp.where(overflows, u, 2 * u)
+    s, c = jnp.sin(angle), jnp.cos(angle)
+    y = jnp.where(s < 0, c * c / (1 + jnp.abs(s)), 1 + s)
+    return jnp.where(overflows, jnp.square(s + c), y)
+
+
 @derivatives(_twice_cos_double)
 def one_plus_sin_double(u: Array) -> Array:
     """1 + sin(2u), also in the troughs, where it touches 0."""
     if backend.rounds_to_16_bits():  # It is held to its own ULP, at any angle.
-        return jnp.square(jnp.sin(finite(u)) + jnp.cos(finite(u)))
+        return _trough_from_sines(finite(u))
     # At a distance d from a trough it is 2 sin²(d). Further from 0 than `reach`, one
     # ULP of u moves the plain sum by more than its cancellation does.
     d = _minus_eighth_turns(u, 4 * backend.floor(u * (1 / math.pi) + 0.75) - 1)

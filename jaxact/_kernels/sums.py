@@ -65,7 +65,7 @@ def sum_of(term: Term, *arrays: Array, axes: Axes) -> Array:
     return add(plain_sum(part, axes) for part in _parts(term, arrays, axes))
 
 
-def coarse(x: Array, step: float) -> Array:
+def _coarse(x: Array, step: float) -> Array:
     """The nearest multiple of a power of 2. Up to 2²⁴ such steps add up exactly."""
     return jnp.floor(x / step + 0.5) * step
 
@@ -80,9 +80,9 @@ def careful_sum_of(term: Term, *arrays: Array, axes: Axes) -> Array:
         return sum_of(term, *arrays, axes=axes)
     step, sums = 2.0**-12, []
     for x in _parts(term, arrays, axes):
-        # This is `coarse` too. If both sums shared it, XLA would compute x twice.
+        # This is `_coarse` too. If both sums shared it, XLA would compute x twice.
         large = jnp.floor((x + step / 2) / step) * step
-        sums += [plain_sum(x - coarse(x, step), axes), plain_sum(large, axes)]
+        sums += [plain_sum(x - _coarse(x, step), axes), plain_sum(large, axes)]
     return add(sums)
 
 

@@ -82,8 +82,8 @@ def flat_rows(count, length):
 def test_the_error_of_softmax_in_any_layout(count, length, form, x64):
     x = flat_rows(count, length)
     true = np.exp(wide(x)) / np.exp(wide(x)).sum(1, keepdims=True)
-    # Only the CPU's library, which takes large arrays, has the larger bound.
-    bound = 24 if form is contextlib.nullcontext and x.size >= 2**16 else 8
+    # A tree sum has the larger bound. A CPU adds up a small array more carefully.
+    bound = 8 if x.size < 2**16 and jax.default_backend() == "cpu" else 24
     columns = np.ascontiguousarray(x.T)
     with form():
         transposed = jax.jit(lambda x: jaxact.softmax(x.T))(columns)

@@ -5,9 +5,12 @@ NumPy rounds each operation correctly and fuses no multiplication into an additi
 GPU's own division and `exp` are a little less exact, and are not modelled.
 """
 
+import contextlib
 import functools
+import math
 import re
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +29,15 @@ def _sharding():
     return jax.NamedSharding(jax.sharding.Mesh(topology.devices, "gpu"), jax.P())
 
 
+@contextlib.contextmanager
+def as_default():
+    """Trace as on a machine whose default backend is a GPU."""
+    # The first sets this apart in jit's cache, which does not see the second.
+    on_gpu = mock.patch.object(jax, "default_backend", return_value="gpu")
+    with jaxact.portable(), on_gpu:
+        yield
+
+
 def compile(fn, *args):
     def describe(x):
         return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=_sharding())
@@ -35,8 +47,13 @@ def compile(fn, *args):
 
 def compile_both(fn, *args):
     """`fn(lib, *args)`, compiled with jaxact and with jax.nn."""
-    with jaxact.portable():
+    with as_default():
         return [compile(functools.partial(fn, lib), *args) for lib in (jaxact, jax.nn)]
+
+
+def compile_step(step, lib, dtype):
+    with as_default():
+        return compile(step.on(lib), *step.shapes(dtype))
 
 
 _INSTRUCTION = re.compile(r"(%\S+) = (\(.*?\)|\S+) ([\w-]+)\((.*?)\)(.*)")
@@ -53,10 +70,39 @@ def _parse(compiled):
     }
 
 
+_LAUNCHES = "fusion", "custom-call"
+
+
 def kernels(compiled):
     """How many kernels the program launches."""
-    launches = "fusion", "custom-call"
-    return sum(op in launches for _, _, op, _, _ in _parse(compiled)["entry"])
+    return sum(op in _LAUNCHES for _, _, op, _, _ in _parse(compiled)["entry"])
+
+
+def _bytes(kind):
+    """Of an array or a tuple of them. A library's workspace, of s8, does not count."""
+    arrays = re.findall(r"\b(pred|bf16|[fsu](?:16|32|64))\[([\d,]*)\]", kind)
+    return sum(
+        (1 if name == "pred" else int(name[-2:]) // 8)
+        * math.prod(map(int, re.findall(r"\d+", shape)))
+        for name, shape in arrays
+    )
+
+
+def bytes_moved(compiled):
+    """The size of each kernel's operands and results. None if the program has a loop.
+
+    A kernel in a loop reads one slice of its operand, so its size would tell nothing.
+    """
+    entry = _parse(compiled)["entry"]
+    if any(op == "while" for _, _, op, _, _ in entry):
+        return None
+    sizes = {result: _bytes(kind) for result, kind, _, _, _ in entry}
+    return sum(
+        sizes[name]
+        for result, _, op, operands, _ in entry
+        if op in _LAUNCHES
+        for name in (result, *re.findall(r"%[^\s,]+", operands))
+    )
 
 
 _TYPES = {"pred": "bool", "bf16": jnp.bfloat16, "f16": "f2", "f32": "f4"}

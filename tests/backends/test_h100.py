@@ -12,14 +12,16 @@ import jaxact
 from jaxact._probe.run import value_and_slope
 from jaxact._probe.ulp import sweep
 from tests.backends import h100
-from tests.support import models
+from tests.support import models, steps
 from tests.support.catalogue import (
     ELEMENTWISE,
+    GATED,
     VARIANTS,
     each,
     normal,
     other_settings,
     resolved,
+    unary,
     wide,
 )
 from tests.support.measure import CEILINGS, against_float64, assert_within
@@ -83,7 +85,7 @@ def test_a_variant_is_one_kernel_and_agrees_with_float64(name, form):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_sink_stores_only_a_few_numbers_for_each_row(dtype):
     arrays = Array((16_384, 1024), dtype), Array((16_384, 1), dtype)
-    with jaxact.portable():
+    with h100.as_default():
         compiled = h100.compile(lambda x, sink: jaxact.softmax(x, sink=sink), *arrays)
     assert models.temporary_bytes(compiled) <= 8 * 16_384 * 4
 
@@ -115,18 +117,54 @@ def test_no_more_kernels(fn, shapes, dtype):
     assert h100.kernels(ours) <= h100.kernels(theirs)
 
 
-@pytest.mark.parametrize("scanned", [False, True])
-@pytest.mark.parametrize("name", ["gelu", "silu"])
-def test_an_mlp_step_needs_less_memory(name, scanned):
-    def step(lib):
-        return models.mlp_step(getattr(lib, name), scanned, 4, 1024, 4096)
+def costs(step, lib, dtype):
+    compiled = h100.compile_step(step, lib, dtype)
+    return models.temporary_bytes(compiled), h100.bytes_moved(compiled)
 
-    ours, theirs = h100.compile_both(
-        lambda lib, args: step(lib)[0](*args), step(jaxact)[1]
+
+@pytest.mark.parametrize("name", ["gelu", "silu"])
+def test_a_scanned_mlp_needs_less_memory(name):
+    step = steps.scanned_mlp(name, 4096, 1024, 4)
+    (ours, _), (theirs, _) = (costs(step, lib, "float32") for lib in (jaxact, jax.nn))
+    assert ours < 0.6 * theirs
+
+
+@pytest.mark.parametrize("name", ["gelu", "silu"])
+def test_an_unrolled_mlp_needs_no_more(name):
+    step = steps.mlp(name, 4096, 1024, 4)
+    ours, theirs = (costs(step, lib, "float32") for lib in (jaxact, jax.nn))
+    assert np.less_equal(ours, theirs).all()
+
+
+ONE_LAYER = steps.mlp("it", 4096, 3072, 1, inputs=768)
+
+
+@functools.cache
+def silu_s_costs():
+    return costs(ONE_LAYER, steps.alone(jax.nn.silu), "bfloat16")
+
+
+@each([r for r in ELEMENTWISE + GATED if r.name != "glu"])
+def test_nothing_that_a_value_shares_with_its_slope_is_stored(record):
+    ours = costs(ONE_LAYER, steps.alone(unary(record)), "bfloat16")
+    assert np.less_equal(ours, silu_s_costs()).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_holds_no_more_and_moves_little_more(causal, dtype):
+    step = steps.attention(4, 10, 640, 64, causal=causal)
+    (held, moved), (their_held, their_moved) = (
+        costs(step, lib, dtype) for lib in (jaxact, jax.nn)
     )
-    saving = models.temporary_bytes(theirs) - models.temporary_bytes(ours)
-    # Unrolled, XLA recomputes jax.nn's silu as well.
-    assert saving >= 0 if (name, scanned) == ("silu", False) else saving > 0
+    one_number_for_each_row = 3 * (4 * 10 * 640) * 4
+    assert held <= their_held + one_number_for_each_row
+    assert moved <= 1.2 * their_moved
+
+
+def test_the_count_of_bytes_is_right_for_a_known_program():
+    compiled = h100.compile(jnp.multiply, *[Array((1000, 3), "bfloat16")] * 2)
+    assert h100.bytes_moved(compiled) == 3 * 3000 * 2
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

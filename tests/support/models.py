@@ -27,23 +27,6 @@ def stack(layer, weights, x, scanned):
     return x
 
 
-def _training_step(layer, weights, x, scanned):
-    """The function that gives the loss and its gradient, and its arguments."""
-
-    def loss(weights, x):
-        return jnp.mean(jnp.square(stack(layer, weights, x, scanned)))
-
-    return jax.jit(jax.value_and_grad(loss)), (weights, x)
-
-
-def mlp_step(act, scanned, depth=10, width=64, batch=4096):
-    weights = _weights(depth, "float32", 0, w=(width, width), b=(width,))
-    x = jax.random.normal(jax.random.key(1), (batch, width))
-    return _training_step(
-        lambda w, x: act(x @ w["w"] + w["b"][None]), weights, x, scanned
-    )
-
-
 def _norm(x):
     wide = x.astype("float32")
     scale = jax.lax.rsqrt(jnp.mean(wide * wide, -1, keepdims=True) + 1e-6)
@@ -71,12 +54,6 @@ def block_weights(depth, width, dtype="float32", seed=0):
     wide = (width, 4 * width)
     shapes = {"qkv": (width, 3 * width), "out": (width, width), "down": wide[::-1]}
     return _weights(depth, dtype, seed, up=wide, gate=wide, **shapes)
-
-
-def block_step(lib, gated, scanned, layer=block, depth=4, width=128):
-    x = jax.random.normal(jax.random.key(1), (8, 128, width))
-    layer = functools.partial(layer, lib, gated)
-    return _training_step(layer, block_weights(depth, width), x, scanned)
 
 
 def dense_relu(lib, x, w, b):
@@ -114,23 +91,6 @@ def attend(lib, q, k, v):
 
 def attention_step(lib, *qkv):
     return jax.grad(lambda qkv: jnp.square(attend(lib, *qkv)).sum())(qkv)
-
-
-def physics_step(act, depth=4, width=64, points=2048):
-    """A step on the residual of u'' + u = 0, which differentiates `act` three times."""
-    weights = _weights(depth, "float32", 0, w=(width, width), b=(width,))
-
-    def u(weights, t):
-        x = t * jnp.linspace(-2, 2, width)
-        return stack(lambda w, x: act(x @ w["w"] + w["b"]), weights, x, False).sum()
-
-    def residual(weights, t):
-        return jax.grad(jax.grad(u, 1), 1)(weights, t) + u(weights, t)
-
-    def loss(weights, ts):
-        return jnp.mean(jnp.square(jax.vmap(residual, (None, 0))(weights, ts)))
-
-    return jax.jit(jax.value_and_grad(loss)), (weights, jnp.linspace(-1, 1, points))
 
 
 def temporary_bytes(compiled):

@@ -1,19 +1,11 @@
-"""Count the kernels and the temporary memory of programs compiled for an H100."""
+"""Count the memory, traffic and kernels of programs compiled for an H100."""
 
 import jax
 
-import jaxact
 from tests.backends import h100
 from tests.support import models
-
-
-def mlp(name, scanned):
-    def step(lib):
-        return models.mlp_step(getattr(lib, name), scanned, 4, 1024, 4096)
-
-    shapes = [x.shape for x in jax.tree.leaves(step(jaxact)[1])]
-    return lambda lib, b, w, x: step(lib)[0]({"b": b, "w": w}, x), shapes
-
+from tests.tools.benchmarks import training
+from tests.tools.benchmarks.timing import print_header, print_row
 
 CASES = {
     "dense layer and `relu`": (
@@ -34,21 +26,31 @@ CASES = {
         models.head_step,
         [(8192, 768), (768, 50_304)],
     ),
-    **{
-        f"MLP step, `{name}`, {layout}": mlp(name, layout == "scanned")
-        for name in ("gelu", "silu")
-        for layout in ("unrolled", "scanned")
-    },
 }
 
-if __name__ == "__main__":
-    print("| float32 program | kernels | with `jax.nn` | MiB | with `jax.nn` |")
-    print("|---" * 5 + "|")
+
+def whole_steps():
+    columns = "MiB held", "MiB moved"
+    print_header("step", *(f"{d}: {c}" for d in training.DTYPES for c in columns))
+    for label, step in training.FOR_ACCELERATORS.items():
+        cells = []
+        for dtype in training.DTYPES:
+            programs = [h100.compile_step(step, lib, dtype) for lib in training.LIBS]
+            for count in models.temporary_bytes, h100.bytes_moved:
+                sizes = [count(program) for program in programs]
+                cells.append("" if None in sizes else training.mebibytes(sizes))
+        print_row(label, *cells)
+
+
+def single_functions():
+    print_header("float32 program", "kernels", "MiB held")
     for label, (fn, shapes) in CASES.items():
-        pair = h100.compile_both(
-            fn, *(jax.ShapeDtypeStruct(s, "float32") for s in shapes)
-        )
-        sizes = [f"{models.temporary_bytes(c) / 2**20:,.0f}" for c in pair]
-        print(
-            "|", " | ".join([label, *(str(h100.kernels(c)) for c in pair), *sizes]), "|"
-        )
+        arrays = (jax.ShapeDtypeStruct(shape, "float32") for shape in shapes)
+        pair = h100.compile_both(fn, *arrays)
+        kernels = " / ".join(str(h100.kernels(program)) for program in pair)
+        print_row(label, kernels, training.mebibytes(map(models.temporary_bytes, pair)))
+
+
+if __name__ == "__main__":
+    whole_steps()
+    single_functions()

@@ -53,3 +53,13 @@ def machine():
         f"JAX {jax.__version__}, Python {platform.python_version()}, {device}, "
         f"{platform.machine()}, {os.cpu_count()} cores"
     )
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_header(*titles):
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")

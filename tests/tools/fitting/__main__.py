@@ -97,6 +97,47 @@ IMPORTANCE = {
 }
 
 
+def slope(function):
+    return lambda x: mp.diff(function, x)
+
+
+def tanh_gelu(x):
+    return x * (1 + mp.tanh(mp.sqrt(2 / mp.pi) * (x + mp.mpf("0.044715") * x**3))) / 2
+
+
+def xielu_below(x):
+    return x / 2 + mp.mpf("0.8") * (mp.expm1(x) - x)
+
+
+# name: (function, a point near the zero that it crosses)
+CROSSINGS = {
+    "silu's slope": (slope(lambda x: x / (1 + mp.exp(-x))), -1.3),
+    "mish's slope": (slope(lambda x: x * mp.tanh(mp.log1p(mp.exp(x)))), -1.2),
+    "tanh gelu's slope": (slope(tanh_gelu), -0.75),
+    "exact gelu's slope": (slope(lambda x: x * mp.ncdf(x)), -0.75),
+    "xielu's slope": (slope(xielu_below), -1),
+    "xielu": (xielu_below, -2.4),
+}
+REACH, DEGREE = 1 / 8, 4
+
+
+def zeros():
+    """The lines that give each crossing's Taylor series, about the nearest float32."""
+    yield "# Where a function crosses zero, and its series there, for 16-bit results."
+    yield f"ZERO_REACH = {REACH}"
+    yield "ZEROS: dict[str, tuple[float, tuple[float, ...]]] = {"
+    for name, (function, guess) in CROSSINGS.items():
+        zero = float(np.float32(mp.findroot(function, guess)))
+        terms = [float(np.float32(c)) for c in mp.taylor(function, zero, DEGREE)]
+        error = max(
+            abs(np.polyval(terms[::-1], t) / function(zero + t) - 1)
+            for t in (-REACH, REACH)
+        )
+        yield f"# to {float(error):.1e}"
+        yield f'"{name}": {zero, tuple(terms)},'
+    yield "}"
+
+
 def main():
     lines = [HEADER]
     for name, (meaning, function, cases) in TARGETS.items():
@@ -110,7 +151,7 @@ def main():
             lines += [f"# {note}", f'"{dtype}": {parts},']
             print(name, dtype, note)
         lines += ["}", ""]
-    OUTPUT.write_text("\n".join(lines))
+    OUTPUT.write_text("\n".join([*lines, *zeros()]))
     subprocess.run([sys.executable, "-m", "ruff", "format", OUTPUT], check=True)
 
 
