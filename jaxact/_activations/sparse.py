@@ -1,8 +1,10 @@
 """Probabilities with exact zeros. Neither function sorts."""
 
 import math
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, cast
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -26,6 +28,8 @@ from jaxact._kernels.rows import (
 )
 from jaxact._kernels.sums import Axes, careful_sum, plain_sum
 
+T = TypeVar("T")
+
 
 def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
     """Apply diag(w) - w wᵀ / Σw, the Jacobian of both maps."""
@@ -37,6 +41,17 @@ def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
         return zero_unless(inside, u)
 
     return transposed(pull_back, tangent)
+
+
+def _search(
+    step: Callable[[T], T], unsettled: Callable[[T], Array], state: T, most: int
+) -> T:
+    """Take steps until no row is `unsettled`, which is so after `most` of them."""
+    mesh = jax.typeof(unsettled(state)).sharding.mesh
+    sizes = [size for axis, size in mesh.shape.items() if axis not in mesh.manual_axes]
+    if math.prod(sizes) > 1:  # Asking the other devices would add a collective.
+        return cast(T, lax.fori_loop(0, most, lambda _, state: step(state), state))
+    return lax.while_loop(lambda state: jnp.any(unsettled(state)), step, state)
 
 
 def _level(d: Array, start: Array, axes: Axes) -> Array:
@@ -55,11 +70,15 @@ def _level(d: Array, start: Array, axes: Axes) -> Array:
         # The top entry has at least an even share, which rounding must not take away.
         level = at_most(level + (careful_sum(p, axes) - 1) * even, top - even)
         # Rounding may bring an entry back; the running minimum ends such a cycle.
-        return level, jnp.minimum(kept, count), jnp.any(kept < count)
+        return level, jnp.minimum(kept, count), kept < count
 
-    first = step((start, start + math.inf, jnp.array(True)))
-    level: Array = lax.while_loop(lambda state: state[2], step, first)[0]
-    return level
+    # Each step takes 2 bits off the product of the excess and the count (Radzik, 1992).
+    # For n entries that starts below n², and an excess of eps / n no longer shows.
+    length = math.prod(d.shape[axis] for axis in axes)
+    length_bits = length.bit_length() if isinstance(length, int) else 31  # if symbolic
+    most = (3 * length_bits + jnp.finfo(d.dtype).nmant) // 2 + 1
+    first = step((start, start + math.inf, start < 0))
+    return _search(step, lambda state: state[2], first, most)[0]
 
 
 def _sparsemax(d: Array, axes: Axes) -> Array:
@@ -137,11 +156,13 @@ def _bracket(d: Array, a: Array, axes: Axes) -> tuple[Array, Array]:
 
     def wide(state: tuple[Any, Array, Array, Array]) -> Array:
         _, _, low, high = state
-        return jnp.any(high - low > 4 * eps * (1 + high))
+        return high - low > 4 * eps * (1 + high)
 
     zero = jnp.zeros_like(plain_sum(d, axes) + a)
     deepest = log(at_least(plain_sum(jnp.ones_like(d), axes), 1))
-    _, _, low, high = lax.while_loop(wide, step, (0, zero, zero, zero + deepest))
+    # A depth is below 2⁵, and must be halved down to 4 eps.
+    most = _NEWTON_STEPS + jnp.finfo(d.dtype).nmant + 3
+    _, _, low, high = _search(step, wide, (0, zero, zero, zero + deepest), most)
     margin = 2 * eps * (1 + high)
     return at_least(low - margin, 0), high + margin
 

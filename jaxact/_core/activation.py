@@ -160,8 +160,7 @@ def _evaluate(
             )
         y = call_by_name(body, definition.signature, named)
         y = jnp.asarray(inputs.as_array(definition.name, "its result", y))
-        is_final = valid is None or keeps == "output"
-        return y if is_final else _nan_unless(valid, y)
+        return y if valid is None or keeps == "output" else _nan_unless(valid, y)
 
     if is_complex or not jnp.issubdtype(dtype, jnp.floating):
         return formula(*arrays)

@@ -98,7 +98,8 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
 
     Use it where automatic differentiation of the formula cancels, overflows or picks
     the wrong slope at a kink. It goes below `activation`, or on a helper. Like
-    `jax.jit`, it needs pure functions.
+    `jax.jit`, it needs pure functions. A traced value that a partial needs must be one
+    of the function's arguments.
 
     Args:
         partials: One for each of the function's arguments, in order. Each takes all the
@@ -112,15 +113,6 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
     >>> print(f"{jax.grad(tanh)(10.0):.3e}")  # 1 - tanh(x)² would round to 0.
     8.245e-09
     """
-
-    def rule(args: list[Any], y: Array, tangents: Tangents) -> Array:
-        terms = [
-            select(perturbed, _apply(backend.one_loop(partial, *args), tangent, y))
-            for i, (tangent, perturbed) in tangents.items()
-            if (partial := partials[i]) is not None
-        ]
-        total = functools.reduce(operator.add, terms or [jnp.zeros_like(y)])
-        return total if total.shape == y.shape else jnp.broadcast_to(total, y.shape)
 
     def decorate(value: Kernel) -> Kernel:
         signature = inspect.signature(value)
@@ -139,10 +131,7 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
             return y
 
         def traced(others: tuple[Any, ...], arrays: Operands) -> Array:
-            args = [arrays.get(i, other) for i, other in enumerate(others)]
-            return with_rule(
-                functools.partial(backend.one_loop, by_position), rule, args
-            )
+            return _with_partials(by_position, partials, others, arrays)
 
         # jit traces each piece once, however many layers and orders use it.
         traced.__name__ = name_of(value)
@@ -163,6 +152,76 @@ def derivatives(*partials: Partial) -> Callable[[Kernel], Kernel]:
         return kernel
 
     return decorate
+
+
+def _with_partials(
+    value: Kernel,
+    partials: Sequence[Partial],
+    others: tuple[Any, ...],
+    arrays: Operands,
+) -> Array:
+    """`value` of the arguments, of which those that are no arrays are in `others`."""
+    positions, count = list(arrays), len(others)
+
+    def of_arrays(*given: Array) -> Array:
+        args = dict(enumerate(others)) | dict(zip(positions, given, strict=True))
+        return value(*args.values())
+
+    # A custom rule would take what `value` closes over for a constant. So that follows
+    # the arguments as more operands, in which JAX differentiates `value` itself.
+    jaxpr, hoisted = programs.hoisted(of_arrays, *arrays.values())
+    captured = hoisted[: -len(arrays)]
+
+    def evaluate(*operands: Any) -> Array:
+        ordered = [*operands[count:], *(operands[i] for i in positions)]
+        y: Array = programs.evaluate(jaxpr, ordered)[0]
+        return y
+
+    def rule(operands: list[Any], y: Array, tangents: Tangents) -> Array:
+        terms = []
+        for i, (tangent, perturbed) in tangents.items():
+            if i >= count:
+                term = _along(evaluate, operands, i, tangent)
+            elif (partial := partials[i]) is not None:
+                if any(isinstance(c, jax.core.Tracer) for c in captured):
+                    _refuse_traced_closure(partial, operands[:count])
+                slope = backend.one_loop(partial, *operands[:count])
+                term = _apply(slope, tangent, y)
+            else:
+                continue
+            terms.append(select(perturbed, term))
+        total = functools.reduce(operator.add, terms or [jnp.zeros_like(y)])
+        return total if total.shape == y.shape else jnp.broadcast_to(total, y.shape)
+
+    args = [arrays.get(i, other) for i, other in enumerate(others)]
+    as_one_loop = functools.partial(backend.one_loop, evaluate)
+    return with_rule(as_one_loop, rule, [*args, *captured])
+
+
+def _refuse_traced_closure(partial: Callable[..., Any], args: list[Any]) -> None:
+    """JAX runs a rule late, when a value that it closes over is no longer traced."""
+    error = TypeError(
+        "A partial that was given to `derivatives` closes over a traced value. Make "
+        "that value an argument of the function, with a partial of its own."
+    )
+    try:
+        _, used = programs.hoisted(lambda: partial(*args))
+    except jax.errors.UnexpectedTracerError:
+        raise error from None
+    if any(
+        isinstance(v, jax.core.Tracer) and all(v is not a for a in args) for v in used
+    ):
+        raise error
+
+
+def _along(fn: Kernel, operands: list[Any], i: int, tangent: Array) -> Array:
+    """The derivative of `fn` when only its i-th operand moves."""
+
+    def moved(v: Array) -> Array:
+        return fn(*operands[:i], v, *operands[i + 1 :])
+
+    found: Array = jax.jvp(moved, (operands[i],), (tangent,))[1]
+    return found
 
 
 def _apply(partial: ArrayLike, tangent: Array, like: Array) -> Array:

@@ -1,10 +1,14 @@
 """What JAX is tracing at the moment."""
 
 import contextlib
+import inspect
+import os
 import sys
 from collections.abc import Iterator
 
 import jax
+
+_PALLAS = os.path.join(os.path.dirname(jax.__file__), "_src", "pallas", "")
 
 
 def unmeshed() -> contextlib.AbstractContextManager[object]:
@@ -24,13 +28,15 @@ def checkpoints_survive_jvp() -> bool:
 
 
 def in_pallas_kernel() -> bool:
-    """Whether a Pallas kernel is being traced. Nothing else has a grid."""
-    if (pallas := sys.modules.get("jax.experimental.pallas")) is None:
+    """Whether a Pallas kernel is being traced, which is so if Pallas has called us.
+
+    JAX keeps no record of it that holds for every way to write a kernel.
+    """
+    if "jax.experimental.pallas" not in sys.modules:
         return False
-    try:
-        pallas.num_programs(0)
-    except (AssertionError, AttributeError):  # The second is for python -O.
-        return False
-    except (IndexError, ValueError):  # The grid has no axis.
-        return True
-    return True
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_filename.startswith(_PALLAS):
+            return True
+        frame = frame.f_back
+    return False

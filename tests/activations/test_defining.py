@@ -216,3 +216,24 @@ def test_hand_written_derivatives():
         )
         np.testing.assert_allclose(found, [-2 * tail, 20 * tail], 1e-5)
     np.testing.assert_allclose(jax.hessian(decay)(-40.0), tail, 1e-5)
+
+
+@pytest.mark.parametrize("outer", [jaxact.activation, lambda fn: fn])
+@pytest.mark.parametrize("wrap", [jax.jit, lambda fn: fn])
+def test_a_value_that_derivatives_close_over_gets_its_gradient(outer, wrap):
+    def loss(w, x):
+        shifted = jaxact.derivatives(lambda z: 7.0)(lambda z: z + w**2)
+        return outer(shifted)(x).sum()
+
+    in_w, in_x = wrap(jax.grad(loss, (0, 1)))(3.0, jnp.ones(2))
+    assert (in_w, in_x.tolist()) == (12, [7, 7])
+
+
+def test_a_partial_that_closes_over_a_traced_value_is_refused():
+    def loss(w):
+        scaled = jaxact.derivatives(lambda z: w)(lambda z: w * z)
+        return jaxact.activation(scaled)(2.0)
+
+    assert jax.jit(loss)(3.0) == 6
+    with pytest.raises(TypeError, match="Make that value an argument"):
+        jax.grad(loss)(3.0)

@@ -235,3 +235,43 @@ def test_derivatives_match_differences(record, x64):
     fn = jax.jit(unary(record))
     x = np.array([[0.3, -0.1, 0.3, -3.0, 0.05]])
     check_grads(fn, (x,), order=2, modes=["rev"], eps=1e-5, atol=1e-7, rtol=1e-7)
+
+
+BOTH_FORMS = pytest.mark.parametrize("form", [contextlib.nullcontext, jaxact.portable])
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_small_gradient_survives_the_rounded_output(dtype, form):
+    x = jnp.array([0, 20, 1], dtype)
+    small = np.exp([-20, -19])
+    with form():
+        for jacobian in jax.jacfwd, jax.jacrev:
+            found = wide(jax.jit(jacobian(jaxact.softmax))(x)[1])
+            expected = [-small[0], small.sum(), -small[1]]
+            np.testing.assert_allclose(found, expected, 2 * float(jnp.finfo(dtype).eps))
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("where", [None, np.array([True, True, True])])
+def test_an_infinite_cotangent_on_a_zero_is_dropped_or_shows(where, dtype, form):
+    underflows = -110 if dtype == "float32" else -18
+    x = jnp.array([[0, 0, -INF], [0, 0, underflows], [INF, INF, 0]], dtype)
+    with form():
+        y, pull_back = jax.vjp(lambda x: jaxact.softmax(x, where=where), x)
+        gradient = wide(pull_back(jnp.array([[1, -1, INF]] * 3, dtype))[0])
+    assert y.tolist() == [[0.5, 0.5, 0]] * 3
+    # With no mask, the output alone does not tell -inf from an underflow.
+    np.testing.assert_array_equal(gradient[0], NAN if where is None else [0.5, -0.5, 0])
+    assert np.isnan(gradient[1]).all()
+    assert (gradient[2] == 0).all()
+
+
+@each([r for r in SIMPLEX if r.claims.textbook])
+def test_nan_spoils_its_own_row_of_a_large_array(record):
+    x = normal(2048, 64)
+    x[1, 0] = x[3, 33] = x[5, -1] = NAN
+    spoiled = np.isnan(record(x))
+    assert spoiled[[1, 3, 5]].all()
+    assert spoiled.sum() == 3 * 64

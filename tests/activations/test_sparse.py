@@ -85,3 +85,19 @@ def test_the_gradient_at_the_edge_of_the_support():
     x = np.stack([np.zeros(12), edge + np.arange(12) * 2.0**-26], 1).astype(np.float32)
     gradient = jax.grad(lambda x: jaxact.entmax(x, 8.0)[:, 0].sum())(x)
     np.testing.assert_allclose(gradient, [[1, -1]] * 12, 1e-4)
+
+
+@pytest.mark.parametrize("alpha", [None, 1.5, 4.0])
+@pytest.mark.slow
+def test_a_fixed_number_of_steps_is_enough_across_devices(alpha):
+    """Scores whose gaps grow quickly make each of Newton's steps drop only a few."""
+    fn = jaxact.sparsemax if alpha is None else jaxact.get("entmax", alpha=alpha)
+    rank = np.arange(2000.0)
+    rows = [-np.expm1(rank / scale) / 1e6 for scale in (30, 100, 150)]
+    rows += [-((rank / 2000) ** power) for power in (0.1, 1, 4)]
+    x = np.float32(rows)
+    mesh = jax.make_mesh((2,), ("a",), (jax.sharding.AxisType.Auto,))
+    sharded = fn(jax.device_put(x, jax.NamedSharding(mesh, jax.P("a"))))
+    alone = np.asarray(fn(x))
+    allowed = 16 * np.finfo("float32").eps * alone.max(1, keepdims=True)
+    assert (abs(np.asarray(sharded) - alone) <= allowed).all()

@@ -14,9 +14,18 @@ from jax.sharding import PartitionSpec as P
 
 import jaxact
 from jaxact._activations import RECORDS
-from tests.support.catalogue import each, inside, normal, other_settings, unary, wide
+from tests.support.catalogue import (
+    ROWWISE,
+    each,
+    inside,
+    normal,
+    other_settings,
+    unary,
+    wide,
+)
 
 DETERMINISTIC = [r for r in RECORDS if r.kind != "random"]
+COLLECTIVE = "all-|collective-|-scatter"
 
 
 def with_gradient(fn):
@@ -98,8 +107,18 @@ def test_sharding(record):
             for result in compiled(sharded):
                 assert_close(result, expected, 2**-7)
                 assert result[0].sharding.is_equivalent_to(sharded.sharding, 2)
-        if record.kind == "elementwise":
-            assert not re.search("all-|collective-|-scatter", compiled.as_text())
+        if record.kind != "random":
+            assert not re.search(COLLECTIVE, compiled.as_text())
+
+
+@each(ROWWISE)
+def test_rows_that_stay_on_their_device_need_no_collective(record):
+    mesh = jax.make_mesh((2,), ("a",), axis_types=(AxisType.Auto,))
+    x = jax.ShapeDtypeStruct(
+        (8192, 64), "float32", sharding=NamedSharding(mesh, P("a"))
+    )
+    compiled = jax.jit(with_gradient(unary(record))).lower(x).compile()
+    assert not re.search(COLLECTIVE, compiled.as_text())
 
 
 @pytest.mark.slow

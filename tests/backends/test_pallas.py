@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 
 from tests.backends.devices import abstract_mesh
 from tests.support.catalogue import (
@@ -12,6 +13,7 @@ from tests.support.catalogue import (
     VARIANTS,
     each,
     jax_nn,
+    named,
     other_settings,
 )
 
@@ -22,6 +24,53 @@ VERSION = tuple(map(int, jax.__version__.split(".")[:2]))
 
 def tpu(kernel, result):
     return pl.pallas_call(kernel, result), "tpu", abstract_mesh("TPU v6 lite", "tpu")
+
+
+def _copying(kernel):
+    """A kernel on a mesh moves its own data to fast memory and back."""
+
+    def scoped(x, y):
+        def body(x_copy, y_copy):
+            pltpu.sync_copy(x, x_copy)
+            kernel(x_copy, y_copy)
+            pltpu.sync_copy(y_copy, y)
+
+        pl.run_scoped(body, pltpu.VMEM(SHAPE, x.dtype), pltpu.VMEM(y.shape, y.dtype))
+
+    return scoped
+
+
+def _cores():
+    make = getattr(pltpu, "TensorCoreMesh", None) or pltpu.create_tensorcore_mesh
+    return make(axis_name="core", num_cores=1)
+
+
+def tpu_mesh(kernel, result):
+    call = pl.kernel(_copying(kernel), result, mesh=_cores())
+    return call, "tpu", abstract_mesh("TPU v6 lite", "tpu")
+
+
+def tpu_pipeline(kernel, result):
+    def pipelined(x, y):
+        whole = [pl.BlockSpec(ref.shape, lambda i: (0, 0)) for ref in (x, y)]
+        specs = {"in_specs": whole[:1], "out_specs": whole[1:]}
+        pltpu.emit_pipeline(kernel, grid=(1,), **specs)(x, y)
+
+    call = pl.kernel(pipelined, result, mesh=_cores())
+    return call, "tpu", abstract_mesh("TPU v6 lite", "tpu")
+
+
+def tpu_core_map(kernel, result):
+    if "core_map" not in vars(pl):
+        pytest.skip("this JAX has replaced core_map by kernel")
+
+    def call(x):
+        def on_cores(refs):
+            pl.core_map(_cores())(lambda: _copying(kernel)(*refs))
+
+        return pl.run_state(on_cores)((x, jnp.zeros_like(result)))[1]
+
+    return call, "tpu", abstract_mesh("TPU v6 lite", "tpu")
 
 
 def triton(kernel, result):
@@ -81,6 +130,14 @@ def test_a_drop_in_lowers(target, what, dtype, record):
         with pytest.raises(Exception):  # noqa: B017, PT011
             lower(target, what(jax_nn(record)), dtype)
         pytest.skip("jax.nn's does not lower either")
+
+
+@pytest.mark.parametrize("name", ["tanh", "gelu", "elu", "softmax", "log_softmax"])
+@pytest.mark.parametrize("what", [value, gradient, tangent])
+@pytest.mark.parametrize("target", [tpu_mesh, tpu_pipeline, tpu_core_map])
+@pytest.mark.filterwarnings("ignore:pltpu.emit_pipeline without")  # Only JAX 0.12.
+def test_each_way_to_write_a_kernel_lowers(target, what, name):
+    assert "custom_call" in lower(target, what(named(name)), jnp.bfloat16)
 
 
 @each(ELEMENTWISE)
