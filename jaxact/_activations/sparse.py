@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxact._core import backend
 from jaxact._core.activation import activation
-from jaxact._core.backend import zero_unless
 from jaxact._core.claims import Claims
 from jaxact._core.derivatives import Tangents, with_rule
 from jaxact._core.roles import Axis, Domain, Mask
@@ -37,8 +36,10 @@ def _tangent(weights: Array, tangent: Array, axes: Axes) -> Array:
 
     def pull_back(g: Array) -> Array:
         inside = weights != 0
-        (u,) = times_jacobian([weights], [shares], [zero_unless(inside, g)], axes)
-        return zero_unless(inside, u)
+        (u,) = times_jacobian(
+            [weights], [shares], [backend.zero_unless(inside, g)], axes
+        )
+        return backend.zero_unless(inside, u)
 
     return transposed(pull_back, tangent)
 
@@ -47,9 +48,7 @@ def _search(
     step: Callable[[T], T], unsettled: Callable[[T], Array], state: T, most: int
 ) -> T:
     """Take steps until no row is `unsettled`, which is so after `most` of them."""
-    mesh = jax.typeof(unsettled(state)).sharding.mesh
-    sizes = [size for axis, size in mesh.shape.items() if axis not in mesh.manual_axes]
-    if math.prod(sizes) > 1:  # Asking the other devices would add a collective.
+    if backend.may_be_sharded():  # Asking the other devices would add a collective.
         return cast(T, lax.fori_loop(0, most, lambda _, state: step(state), state))
     return lax.while_loop(lambda state: jnp.any(unsettled(state)), step, state)
 

@@ -66,6 +66,15 @@ def _may_run_on_cpu() -> bool:
     return jax.default_backend() == "cpu" and not names_accelerator
 
 
+def may_be_sharded() -> bool:
+    """Whether XLA may yet spread the traced arrays over devices, which no type tells."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.empty:
+        return jax.device_count() > 1
+    # Inside a shard_map, each device has arrays of its own.
+    return any(n > 1 for axis, n in mesh.shape.items() if axis not in mesh.manual_axes)
+
+
 def rounds_to_16_bits() -> bool:
     """Whether the activation's result has at most 16 bits, so less care will do."""
     return rounding_to.value is not None

@@ -83,15 +83,17 @@ def _may_underflow(x: Array, top: Array, axes: Axes, dtype: Any) -> Array:
 
 
 def _times_jacobian_without_selecting(p: Parts, vector: Parts, axes: Axes) -> Parts:
-    """p (v - Σ p v), and then the same once more.
+    """p v - p Σ p v, with the sum taken out twice.
 
     Where one p has rounded to 1, the first round leaves 0 for that entry. The results
     must add up to 0, so the second round gives it what the small ones owe it.
     """
-    mean = add(plain_sum(a * v, axes) for a, v in zip(p, vector, strict=True))
-    first = [a * (v - mean) for a, v in zip(p, vector, strict=True)]
-    excess = add(plain_sum(u, axes) for u in first)
-    return [u - a * excess for a, u in zip(p, first, strict=True)]
+
+    def without_sum(parts: Parts) -> Parts:
+        total = add(plain_sum(u, axes) for u in parts)
+        return [u - a * total for a, u in zip(p, parts, strict=True)]
+
+    return without_sum(without_sum([a * v for a, v in zip(p, vector, strict=True)]))
 
 
 _times_jacobian = backend.either(

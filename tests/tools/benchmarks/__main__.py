@@ -1,7 +1,7 @@
 """Time each activation beside jax.nn, a plain x * 1.5 and, if installed, torch.
 
 Ratios are speed-ups: above 1, jaxact is faster. Where jax.nn lacks a function, the
-plain formula stands in.
+plain formula stands in. "Cast up" is the same in float32, inside jax.checkpoint.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxact._activations import RECORDS
+from tests.support.steps import cast_up
 from tests.tools.benchmarks.peers import jax_peer, torch_peer
 from tests.tools.benchmarks.timing import machine, race
 
@@ -72,6 +73,7 @@ def measure(record, shape, dtype, backward, mode, use_torch):
     key = [jax.random.key(0)] if record.kind == "random" else []
     ours = functools.partial(record.func, *key, **record.keywords)
     peers = {"jaxact": ours, "jax.nn": jax_peer(record), "floor": floor}
+    peers["cast up"] = peers["jax.nn"] and cast_up(peers["jax.nn"])
     # The floor is always compiled: beside an eager call it is the bare jitted call.
     calls = {
         name: jax_call(fn, backward, "jit" if fn is floor else mode)
@@ -98,11 +100,13 @@ def measure(record, shape, dtype, backward, mode, use_torch):
 
 
 def print_row(label, *cells):
-    print(label.ljust(24), *(cell.rjust(22) for cell in cells), flush=True)
+    print(label.ljust(24), *(cell.rjust(26) for cell in cells), flush=True)
 
 
 def report(records, shape, mode, dtypes, use_torch):
-    peers = ("jax.nn", "floor", "torch")[: 3 if use_torch and mode == "jit" else 2]
+    peers = ["jax.nn", "cast up", "floor"]
+    if use_torch and mode == "jit":
+        peers.append("torch")
     columns = list(itertools.product(dtypes, PASSES))
     print(f"\nShape {shape}, {mode}. Each cell is µs: speed-up over {', '.join(peers)}")
     print_row("function", *map(" ".join, columns))
@@ -118,7 +122,8 @@ def report(records, shape, mode, dtypes, use_torch):
             row.append(f"{time * 1e6:.0f}: " + " ".join(shown))
         print_row(record.label, *row)
         jax.clear_caches()
-    for (group, names), peer in itertools.product(GROUPS.items(), ("jax.nn", "torch")):
+    rivals = [peer for peer in peers if peer != "floor"]
+    for (group, names), peer in itertools.product(GROUPS.items(), rivals):
         found = [
             (r[peer], label) for c, label, r in cells if c.name in names and peer in r
         ]

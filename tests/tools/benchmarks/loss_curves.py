@@ -3,6 +3,8 @@
 It predicts the next byte of the documentation that ships with Python.
 """
 
+import argparse
+import contextlib
 import functools
 from pydoc_data.topics import topics
 
@@ -62,7 +64,14 @@ def curves(lib):
 
 
 def main():
-    ours, theirs = curves(jaxact), curves(models.JAX_NN)
+    parser = argparse.ArgumentParser(
+        "python -m tests.tools.benchmarks.loss_curves", description=__doc__
+    )
+    parser.add_argument("--portable", action="store_true", help="the portable form")
+    with (
+        jaxact.portable() if parser.parse_args().portable else contextlib.nullcontext()
+    ):
+        ours, theirs = curves(jaxact), curves(models.JAX_NN)
     gap, spread = abs(ours - theirs).max(0), np.ptp(theirs, axis=0)
     print(machine(), end="\n\n")
     print(

@@ -11,9 +11,14 @@ import jaxact
 from tests.support import models
 from tests.tools.benchmarks.timing import machine, race
 
-LENGTHS = 10, 37, 200, 1000, 6001, 50_000
+LENGTHS = 10, 200, 1000, 50_000
 ENTRIES = 1_200_000
 DTYPES = "float32", "bfloat16"
+
+
+def with_backward(lib, x, cotangent):
+    y, pull_back = jax.vjp(lib.softmax, x)
+    return y, *pull_back(cotangent)
 
 
 def cases():
@@ -27,6 +32,9 @@ def cases():
             lambda lib, x: lib.softmax(x),
             [(ENTRIES // n, n)],
         )
+    for n in LENGTHS:
+        label = f"softmax with backward, rows of {n:,}"
+        yield label, with_backward, [(ENTRIES // n, n)] * 2
     for n in 10, 200, 6001:
         shape = 4, n, ENTRIES // n // 4
         yield (
