@@ -7,7 +7,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _SUBMODULES = ("arguments", "linen", "meanfield", "nnx", "plot", "testing")
 # Every public name but the activations, by the module that defines it.

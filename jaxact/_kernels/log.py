@@ -81,12 +81,15 @@ def log_ratio(a: Array, b: Array, gap: Array) -> Array:
 
 
 @derivatives(lambda x: 1 / x)
-def log(x: Array) -> Array:
-    """The logarithm, for x up to 2⁶⁰."""
+def _own_log(x: Array) -> Array:
     return log_ratio(x, jnp.ones_like(x), x - 1)
 
 
 @derivatives(lambda x: 1 / (1 + x))
-def log1p(x: Array) -> Array:
-    """log(1 + x), for x from 0 to 2⁶⁰."""
+def _own_log1p(x: Array) -> Array:
     return log_ratio(1 + x, jnp.ones_like(x), x)
+
+
+# Both hold for an x from 0 to 2⁶⁰. A CPU's own are accurate there, and faster.
+log = backend.either(cpu=jnp.log, portable=_own_log)
+log1p = backend.either(cpu=jnp.log1p, portable=_own_log1p)
