@@ -94,9 +94,15 @@ def _sqrt_softplus_curvature(x: Array) -> Array:
     return _sqrt_softplus_slope(x) * jnp.where(x < _EXPONENTIAL, 0.5, bend)
 
 
+# x itself, but not to XLA, which would otherwise store the value's root for the slope.
+_anew = backend.either(
+    cpu=lambda x: backend.barrier(x), portable=lambda x: clamp_anew(x, INF)
+)
+
+
 @derivatives(_sqrt_softplus_curvature)
 def _sqrt_softplus_slope(x: Array) -> Array:
-    root = _sqrt_softplus(clamp_anew(x, INF))  # Or XLA would store the value's root.
+    root = _sqrt_softplus(_anew(x))
     ratio = logistic.sigmoid(x) / at_least(root, 2.0**-60)
     return jnp.where(x < _EXPONENTIAL, root, ratio) / 2
 
