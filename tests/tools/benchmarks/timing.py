@@ -49,9 +49,10 @@ def race(*calls, seconds=0.2, pause=0.0):
 
 def machine():
     device = jax.devices()[0].device_kind
+    flags = os.environ.get("XLA_FLAGS", "no XLA flags")
     return (
         f"JAX {jax.__version__}, Python {platform.python_version()}, {device}, "
-        f"{platform.machine()}, {os.cpu_count()} cores"
+        f"{platform.machine()}, {os.cpu_count()} cores, {flags}"
     )
 
 

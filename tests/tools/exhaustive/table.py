@@ -8,17 +8,9 @@ from jaxact._probe.ulp import sweep
 from tests.support import measure
 from tests.support.catalogue import ELEMENTWISE, inside
 from tests.tools import exhaustive
+from tests.tools.benchmarks.timing import print_header, print_row
 
 RECORDS = sorted(ELEMENTWISE, key=lambda record: record.label)
-
-
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def header(*cells):
-    row(*cells)
-    print("|---" * len(cells) + "|")
 
 
 def figures(errors):
@@ -26,7 +18,9 @@ def figures(errors):
 
 
 def ours():
-    header("function", "float32", "float32, portable", "float64", "bfloat16", "float16")
+    print_header(
+        "function", "float32", "float32, portable", "float64", "bfloat16", "float16"
+    )
     for record in RECORDS:
         audits = (exhaustive.load(f)[record.label]["found"] for f in exhaustive.FORMS)
         every, portable = (
@@ -40,7 +34,7 @@ def ours():
             figures(measure.against_float64(record, sweep(dtype))[:2])
             for dtype in ("bfloat16", "float16")
         ]
-        row(
+        print_row(
             f"`{record.label}`",
             figures([*every, second]),
             figures(portable),
@@ -50,7 +44,7 @@ def ours():
 
 
 def theirs():
-    header("`jax.nn`", "float32", "bfloat16", "float16")
+    print_header("`jax.nn`", "float32", "bfloat16", "float16")
     for record in (r for r in RECORDS if hasattr(jax.nn, r.name)):
 
         def peer(x, record=record):
@@ -61,11 +55,10 @@ def theirs():
             plain = found["value_ulp"], found["slope_ulp"]
             pair = exhaustive.worst(record, found) if dtype == "float32" else plain
             cells.append(", ".join(f"{worst['error']:.3g}" for worst in pair))
-        row(f"`{record.label}`", *cells)
+        print_row(f"`{record.label}`", *cells)
 
 
 if __name__ == "__main__":
     with jax.enable_x64(True):
         ours()
-    print()
     theirs()
