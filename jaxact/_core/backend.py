@@ -67,7 +67,7 @@ def _may_run_on_cpu() -> bool:
 
 
 def may_be_sharded() -> bool:
-    """Whether XLA may yet spread the traced arrays over devices, which no type tells."""
+    """Whether XLA may yet spread the traced arrays over devices. No type tells."""
     mesh = jax.sharding.get_abstract_mesh()
     if mesh.empty:
         return jax.device_count() > 1
