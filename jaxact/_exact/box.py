@@ -1,16 +1,20 @@
 """Enclose a formula or its derivative, while its variables range over intervals."""
 
 import operator
-from collections.abc import Mapping
+import sys
+import weakref
+from collections.abc import Mapping, MutableMapping
 
 from jaxact._exact import intervals
-from jaxact._exact.functions import Function, function_of, number
+from jaxact._exact.functions import Function, function_of, number, precision
 from jaxact._exact.intervals import EVERYTHING, NOT_NEGATIVE, NOTHING, Interval
-from jaxact._exact.nodes import Node
+from jaxact._exact.nodes import ZERO, Node, constant
 
 # How many of a node's arguments are needed whatever their values are.
 _EAGER = {"above": 2, "piece": 2, "impulse": 2, "chain": 1}
 _MAX_ASSUMPTIONS = 3  # Each doubles the work, and without one a bound is only wider.
+_ANY_FLOAT = intervals.between(-sys.float_info.max, sys.float_info.max)
+_extents: "MutableMapping[Node, Interval]" = weakref.WeakKeyDictionary()
 
 
 class Undefined(ArithmeticError):
@@ -20,7 +24,8 @@ class Undefined(ArithmeticError):
 class Box:
     """The enclosure of each node, worked out when it is first asked for.
 
-    An enclosure holds the node's value wherever that is defined.
+    An enclosure holds the node's value wherever that is defined. A variable that is not
+    given may be any number that float64 spans.
 
     Attributes:
         doubts: The operations so far whose argument may have left their domain.
@@ -30,7 +35,7 @@ class Box:
     def __init__(self, variables: Mapping[Node, Interval]) -> None:
         self.doubts: list[Node] = []
         self.seams: list[Node] = []
-        self._known = dict(variables)
+        self._known: MutableMapping[Node, Interval] = dict(variables)
         self._chosen: dict[tuple[Node, Node], bool] = {}  # the outcome of each p > q
         self._is_wide = any(low < high for low, high in variables.values())
         # The box that this one narrows, the node that it narrows, and how deep that is.
@@ -42,7 +47,9 @@ class Box:
             n = waiting.pop()
             if n in known:
                 continue
-            if n.number < self._assumed or n.op == "variable":
+            if n.op == "variable" and self._outer is self:
+                known[n] = _ANY_FLOAT
+            elif n.number < self._assumed or n.op == "variable":
                 known[n] = self._outer[n]  # It cannot depend on what is assumed.
             elif missing := [a for a in n.args[: _EAGER.get(n.op)] if a not in known]:
                 waiting += n, *missing
@@ -76,7 +83,8 @@ class Box:
             case "mul", (a, b):
                 return intervals.multiply(self[a], self[b])
             case "div", (a, b):
-                self._require(n, always=not self[b].has_zero, never=self[b].is_zero)
+                always = not self[b].has_zero or self._is_apart(b, ZERO)
+                self._require(n, always, never=self[b].is_zero)
                 return intervals.divide(self[a], self[b])
             case "above", (p, q, a, b):
                 if (choice := self._choice(p, q)) is not None:
@@ -94,6 +102,8 @@ class Box:
                 self.seams.append(n)
             case "comb", (u,):
                 return NOTHING if intervals.has_one_floor(self[u]) else NOT_NEGATIVE
+            case "coin", _:
+                return intervals.between(-1, 1)
             case "either_sign", (u,):
                 return NOTHING if self[u].is_zero else EVERYTHING
             case _, ():
@@ -104,10 +114,13 @@ class Box:
     def _function(self, n: Node, f: Function, u: Interval) -> Interval:
         low, high = domain = intervals.between(*f.domain)
         within = operator.lt if f.open else operator.le
+        argument, (first, last) = n.args[0], map(constant, f.domain)
+        is_past_low = within(low, u.low) or self._chosen.get((argument, first))
+        is_before_high = within(u.high, high) or self._chosen.get((last, argument))
         self._require(
             n,
-            always=(not low.is_finite() or within(low, u.low))
-            and (not high.is_finite() or within(u.high, high)),
+            always=bool(is_past_low or not low.is_finite())
+            and bool(is_before_high or not high.is_finite()),
             never=not (within(low, u.high) and within(u.low, high)),
         )
         return intervals.apply(f, intervals.overlap(u, domain))
@@ -119,11 +132,15 @@ class Box:
         if not always:
             self.doubts.append(n)
 
+    def _is_apart(self, p: Node, q: Node) -> bool:
+        """Whether a test on the way here has shown that p is not q."""
+        return bool(self._chosen.get((p, q)) or self._chosen.get((q, p)))
+
     def _choice(self, p: Node, q: Node) -> bool | None:
         """Whether p > q, if that is the same all over the box."""
         if (p, q) in self._chosen:
             return self._chosen[p, q]
-        if p is q or self[p].high <= self[q].low:
+        if self[p].high <= self[q].low:
             return False
         return True if self[p].low > self[q].high else None
 
@@ -174,3 +191,11 @@ class Box:
         seam = self._assuming(p, q, 0)
         jump = intervals.subtract(seam[a], seam[b])
         return intervals.multiply(intervals.multiply(jump, self[rate]), NOT_NEGATIVE)
+
+
+def extent(root: Node) -> Interval:
+    """An enclosure for every input."""
+    box = Box({})
+    box._known = _extents  # A formula asks for many of its nodes as it is built.
+    with precision(64):
+        return box.or_everything(root)

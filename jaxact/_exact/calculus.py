@@ -5,7 +5,7 @@ A derivative has five more kinds of node. With g = p − q:
     piece(p, q, g′, a′, b′)    a′ where g > 0 and b′ where g < 0, whatever a tie holds
     impulse(p, q, g′, a, b)    infinite where a conditional jumps from b to a, else 0
     comb(u)                    infinite where floor(u) jumps, else 0
-    either_sign(i)             any number where an impulse or a comb i is not 0, else 0
+    either_sign(i)             any number where i is not 0: an impulse, a comb, a coin
     chain(u′, s)               u′ · s, which is 0 if u′ is, even if s is undefined
 
 So on an interval, a derivative bounds every difference quotient, across jumps too.
@@ -62,8 +62,6 @@ def _slope(n: Node, d: Mapping[Node, Node]) -> Node:
             (v,) = u.args  # Intervals would bound 2 sin(v) cos(v) only by ±2.
             return _chain(d[v], call("sin", 2 * v))
         case "above" | "piece", (p, q, *_, a, b):
-            if p is q:
-                return d[b]
             rate = d[p] - d[q]
             slope = d[a] if d[a] is d[b] else node("piece", p, q, rate, d[a], d[b])
             # A maximum, a minimum or an absolute value never jumps.
@@ -71,7 +69,7 @@ def _slope(n: Node, d: Mapping[Node, Node]) -> Node:
             return slope if joined else slope + node("impulse", p, q, rate, a, b)
         case "chain", (a, b):
             return _chain(d[a], b) + _chain(a, d[b])
-        case "impulse" | "comb", _:
+        case "impulse" | "comb" | "coin" | "either_sign", _:
             return node("either_sign", n)
     function, (u,) = function_of(n), n.args
     return _chain(d[u], function.slope(u, n))

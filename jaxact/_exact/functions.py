@@ -1,18 +1,28 @@
 """The functions of one real number that have an exact rule."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from flint import arb, ctx
 
-from jaxact._exact.nodes import PI, Node, call, node
+from jaxact._exact.nodes import PI, Node, Operand, call, node
 
 INF = math.inf
 _LARGE = arb(2**200)
 Ends = tuple[float, float]
 Shape = Literal["rising", "falling", "valley", "peak", "wave"]
+_precision_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def precision(bits: int) -> Iterator[None]:
+    """Work at this precision. FLINT has one for all threads, so they take turns."""
+    with _precision_lock, ctx.workprec(bits):
+        yield
 
 
 class Function(NamedTuple):
@@ -25,6 +35,7 @@ class Function(NamedTuple):
         shape: A valley and a peak are even, and monotonic on each side of 0.
         domain: Where it is defined.
         open: Whether the ends of the domain are left out.
+        limits: Its limits at −inf and +inf, if they are not ends of `range`.
     """
 
     exact: Callable[[arb], arb]
@@ -33,13 +44,22 @@ class Function(NamedTuple):
     shape: Shape = "rising"
     domain: Ends = (-INF, INF)
     open: bool = False
+    limits: tuple[Node, Node] | None = None
+
+    def limit(self, value: float) -> Operand:
+        """What JAX gives for an infinity or NaN."""
+        if self.shape == "wave" or not self.domain[0] <= value <= self.domain[1]:
+            return math.nan
+        low, high = self.limits or self.range
+        is_high = {"rising": value > 0, "falling": value < 0, "valley": True}
+        return high if is_high.get(self.shape) else low
 
 
 def _exp(u: arb) -> arb:
     """Arb gives up where |u| passes 4 to the precision. This goes past any float."""
     if -_LARGE < u < _LARGE or ctx.prec > 1100:
         return u.exp()
-    with ctx.workprec(1100):
+    with precision(1100):
         return u.exp()
 
 
@@ -94,7 +114,9 @@ FUNCTIONS = {
     "acos": Function(
         arb.acos, lambda u, y: -((1 - u**2) ** -0.5), _POSITIVE, "falling", _UNIT
     ),
-    "atan": Function(arb.atan, lambda u, y: 1 / (1 + u**2), (-2, 2)),
+    "atan": Function(
+        arb.atan, lambda u, y: 1 / (1 + u**2), (-2, 2), limits=(-PI / 2, PI / 2)
+    ),
     "erf": Function(arb.erf, lambda u, y: _gaussian(u), _UNIT),
     "erfc": Function(arb.erfc, lambda u, y: -_gaussian(u), (0, 2), "falling"),
     "erf_inv": Function(

@@ -1,125 +1,48 @@
 """From a jaxpr to the formula that it computes over the real numbers.
 
-An array becomes a NumPy array of nodes. Rounding between floats is left out, and so are
-custom derivatives. A boolean or an integer is a tree of conditionals with numbers at
-its leaves, and JAX itself works out what an operation makes of those.
+An array becomes a NumPy array of nodes, with one entry along each axis of the input.
+Rounding between floats is left out, and so are custom derivatives. JAX itself works out
+where entries move to, and what an operation makes of booleans and integers.
 """
 
 import functools
 import itertools
 import math
-import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxact._exact.functions import FUNCTIONS
-from jaxact._exact.nodes import ONE, PI, ZERO, Node, above, call, constant
-from jaxact._jaxpr import programs
+from jaxact._exact import rules
+from jaxact._exact.nodes import ONE, ZERO, Node, constant
+from jaxact._exact.nodes import NoRule as NoRule
+from jaxact._exact.rules import JAX_FUNCTIONS as JAX_FUNCTIONS
+from jaxact._exact.trees import cases, where
+from jaxact._jaxpr import elementwise, positions, programs
+from jaxact._jaxpr.positions import at_one_position
 from jaxact._jaxpr.programs import Equation, Jaxpr
 
 Nodes = np.ndarray
+Cast = Callable[[Node, np.dtype], Node]  # What rounding to a narrower float gives.
 MAX_OPERATIONS = 10_000  # An activation has some tens, and a spline some hundreds.
-_MAX_CASES = 256  # of the booleans and integers that one operation takes
 
-
-class NoRule(ValueError):
-    """A part of a program that has no exact meaning here. The message names it."""
-
-
-def _maximum(a: Node, b: Node) -> Node:
-    return above(a, b, a, b)
-
-
-def _minimum(a: Node, b: Node) -> Node:
-    return above(a, b, b, a)
-
-
-def _floor(u: Node) -> Node:
-    return call("floor", u)
-
-
-def _remainder(a: Node, b: Node) -> Node:
-    return a - b * above(0, a / b, -_floor(-(a / b)), _floor(a / b))
-
-
-def _round(u: Node, rounding_method: lax.RoundingMethod) -> Node:
-    up, down = _floor(u + 0.5), -_floor(0.5 - u)  # They differ only on a tie.
-    if rounding_method == lax.RoundingMethod.AWAY_FROM_ZERO:
-        return above(0, u, down, up)
-    return _floor(up / 2) - _floor(-down / 2)
-
-
-def _power(base: Node, exponent: Node) -> Node:
-    if exponent.op == "constant" and math.isfinite(exponent.param):
-        return base**exponent.param  # type: ignore[no-any-return]
-    general = call("exp", exponent * call("log", base))
-    return above(
-        base, 0, general, above(0, base, math.nan, above(exponent, 0, 0, general))
-    )
-
-
-def _equal(a: Node, b: Node, then: float, otherwise: float) -> Node:
-    return above(a, b, otherwise, above(b, a, otherwise, then))
-
-
-_LOG_2 = call("log", constant(2))
-_RULES: dict[str, Callable[..., Node]] = {
-    **{name: functools.partial(call, name) for name in FUNCTIONS},
-    "add": operator.add,
-    "add_any": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "neg": operator.neg,
-    "abs": abs,
-    "max": _maximum,
-    "min": _minimum,
-    "clamp": lambda low, u, high: _minimum(_maximum(u, low), high),
-    "sign": lambda u: above(u, 0, 1, above(0, u, -1, 0)),
-    "ceil": lambda u: -_floor(-u),
-    "rem": _remainder,
-    "pow": _power,
-    "square": lambda u: u**2,
-    "one_minus_square": lambda u: 1 - u**2,
-    "rsqrt": lambda u: u**-0.5,
-    "fmuladd": lambda a, b, c: a * b + c,
-    "polynomial": lambda u, *terms: functools.reduce(
-        lambda y, c: y * u + c, terms[::-1]
-    ),
-    "exp2": lambda u: call("exp", u * _LOG_2),
-    "log2": lambda u: call("log", u) / _LOG_2,
-    "tan": lambda u: call("sin", u) / call("cos", u),
-    "gt": lambda a, b: above(a, b, 1, 0),
-    "lt": lambda a, b: above(b, a, 1, 0),
-    "ge": lambda a, b: above(b, a, 0, 1),
-    "le": lambda a, b: above(a, b, 0, 1),
-    "eq": lambda a, b: _equal(a, b, 1, 0),
-    "ne": lambda a, b: _equal(a, b, 0, 1),
-    "is_finite": lambda u: above(math.inf, abs(u), 1, 0),
+# The primitive that each folds with, and the result for no entries.
+_FOLDS = {
+    "reduce_sum": ("add", 0.0),
+    "reduce_prod": ("mul", 1.0),
+    "reduce_max": ("max", -math.inf),
+    "reduce_min": ("min", math.inf),
 }
-# JAX writes these out with bit tricks or polynomials, in some of its releases.
-JAX_FUNCTIONS: dict[str, Callable[..., Node]] = {
-    "ndtr": lambda u: call("erfc", -u / constant(2) ** 0.5) / 2,
-    "hypot": lambda a, b: (a**2 + b**2) ** 0.5,
-    "sinc": lambda u: above(abs(u), 0, call("sin", PI * u) / (PI * u), 1),
-    "copysign": lambda a, b: above(0, b, -abs(a), abs(a)),
+_LOGIC: dict[str, Callable[..., Node]] = {
+    "and": lambda a, b: where(a, b, ZERO),
+    "or": lambda a, b: where(a, ONE, b),
+    "not": lambda a: where(a, ZERO, ONE),
 }
-_COPIES = {"copy", "name", "optimization_barrier", "stop_gradient"}
-# These move entries about, and compute nothing.
-_MOVES = {
-    *("broadcast_in_dim", "concatenate", "expand_dims", "pad", "reshape", "rev"),
-    *("slice", "split", "squeeze", "stack", "tile", "transpose", "unstack"),
-}
-_PICKS = {"dynamic_slice", "gather"}  # The same, given indices.
-_REDUCTIONS: dict[str, Callable[[Node, Node], Node]] = {
-    "reduce_sum": operator.add,
-    "reduce_prod": operator.mul,
-    "reduce_max": _maximum,
-    "reduce_min": _minimum,
+# The result of each depends on its operands and on nothing else.
+_PURE = {
+    *("dot_general", "iota"),
+    *(elementwise.ELEMENTWISE | positions.REDUCTIONS | positions.CUMULATIVE),
 }
 
 
@@ -132,151 +55,258 @@ def is_real(like: Any) -> bool:
 
 def as_nodes(value: Any) -> Nodes:
     """An array of nodes, from one of those or from a concrete array."""
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return value
+    if isinstance(value, NoRule):
+        raise value
+    if _holds_nodes(value):
+        return np.asarray(value)
     if np.size(value) > MAX_OPERATIONS:
         raise NoRule(f"a table of over {MAX_OPERATIONS:,} numbers")
     return _each(constant, np.asarray(value, np.float64).astype(object))
+
+
+def _holds_nodes(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object
 
 
 def _each(rule: Callable[..., Node], *operands: Any) -> Nodes:
     return np.asarray(np.frompyfunc(rule, len(operands), 1)(*operands), object)
 
 
-def lower(jaxpr: Jaxpr, *variables: Node) -> Node:
-    """The formula of a jaxpr, whose inputs and result hold one number each."""
-    types = programs.operand_types(jaxpr)[-len(variables) :]
-    inputs = [np.full(t.shape, v) for t, v in zip(types, variables, strict=True)]
-    result: Node = as_nodes(_Lowering().call(jaxpr, inputs)[0]).item()
-    return result
-
-
-def lower_equation(eqn: Equation, operands: list[Any]) -> list[Nodes]:
-    return _Lowering().equation(eqn, operands)
+def _shape(atom: Any) -> tuple[int, ...]:
+    shape: tuple[int, ...] = at_one_position(tuple(getattr(atom.aval, "shape", ())))
+    return shape
 
 
 def _is_float(atom: Any) -> bool:
     return bool(jnp.issubdtype(atom.aval.dtype, jnp.inexact))
 
 
-def _cases(trees: Sequence[Node], leaf: Callable[[list[float]], Any]) -> Any:
-    """`leaf` of the numbers that these booleans or integers take, in every case."""
-    count = 0
-
-    def split(trees: Sequence[Node]) -> Any:
-        nonlocal count
-        if (tree := next((t for t in trees if t.args), None)) is None:
-            if (count := count + 1) > _MAX_CASES:
-                raise NoRule(f"a choice among over {_MAX_CASES} cases")
-            return leaf([t.param for t in trees])
-        test = tree.args[:2]
-        then, otherwise = (
-            split([t.args[side] if t.args[:2] == test else t for t in trees])
-            for side in (2, 3)
-        )
-        return _each(functools.partial(above, *test), then, otherwise)[()]
-
-    return split(trees)
+def lower_equation(eqn: Equation, operands: list[Any]) -> list[Nodes]:
+    return [*map(as_nodes, Lowering().equation(eqn, operands))]
 
 
-class _Lowering:
-    def __init__(self) -> None:
-        self.operations = 0
+class Lowering:
+    """Reads a program.
 
-    def call(self, jaxpr: Jaxpr, operands: Sequence[Any]) -> list[Any]:
+    An operation with no rule gives its `NoRule` in place of an array, which is raised
+    only if the result depends on it.
+
+    Args:
+        replaced: Floats of the program, and what to read in place of each.
+        cast: The default leaves the number as it is.
+    """
+
+    def __init__(
+        self, replaced: Mapping[float, float] | None = None, cast: Cast | None = None
+    ) -> None:
+        self._replaced, self._cast = replaced or {}, cast
+        self._operations = 0
+
+    def formula(self, jaxpr: Jaxpr, *variables: Node) -> Node:
+        """That of a jaxpr on `positions.any_array`, and then on any scalars."""
+        for eqn in positions.crossings(jaxpr):
+            kind = programs.kind(eqn)
+            if kind in positions.OPAQUE or not all(map(is_real, _types(eqn))):
+                raise NoRule(_unreal(eqn) or kind)
+            raise NoRule(positions.in_words(eqn))
+        atoms = programs.opened(jaxpr).invars[-len(variables) :]
+        inputs = [np.full(_shape(a), v) for a, v in zip(atoms, variables, strict=True)]
+        result: Node = self._read(self._call(jaxpr, inputs)[0]).item()
+        return result
+
+    def equation(self, eqn: Equation, operands: list[Any]) -> list[Any]:
+        shapes = [*map(_shape, eqn.outvars)]
+        self._operations += sum(map(math.prod, shapes))
+        if self._operations > MAX_OPERATIONS:
+            raise NoRule(f"a formula of over {MAX_OPERATIONS:,} operations")
+        params = {name: at_one_position(value) for name, value in eqn.params.items()}
+        try:
+            results = self._results(eqn.replace(params=params), operands)
+        except NoRule as obstacle:
+            if self._operations > MAX_OPERATIONS:
+                raise
+            return [obstacle] * len(shapes)
+        return [
+            y
+            if isinstance(y, NoRule)
+            else np.broadcast_to(np.asarray(y, object), shape)
+            for y, shape in zip(results, shapes, strict=True)
+        ]
+
+    def _call(self, jaxpr: Jaxpr, operands: Sequence[Any]) -> list[Any]:
         given = [*programs.constants(jaxpr), *operands]
         return programs.evaluate(jaxpr, given, self.equation)
 
-    def equation(self, eqn: Equation, operands: list[Any]) -> list[Nodes]:
-        self.operations += sum(getattr(v.aval, "size", 1) for v in eqn.outvars)
-        if self.operations > MAX_OPERATIONS:
-            raise NoRule(f"a formula of over {MAX_OPERATIONS:,} operations")
-        if programs.kind(eqn) in ("debug_print", "debug_callback"):
-            return []
-        for atom in (*eqn.invars, *eqn.outvars):
-            if not is_real(atom.aval) or programs.is_mutable(atom.aval):
-                raise NoRule(f"an array of type {atom.aval.str_short()}")
-        results = self._results(eqn, [as_nodes(v) for v in operands])
-        pairs = zip(results, eqn.outvars, strict=True)
-        return [np.broadcast_to(np.asarray(y, object), v.aval.shape) for y, v in pairs]
+    def _read(self, value: Any) -> Nodes:
+        """`as_nodes`, for what must be exact."""
+        nodes = as_nodes(value)
+        if _holds_nodes(value):
+            return nodes
+        if jnp.issubdtype(jnp.result_type(value), jnp.floating):
+            return _each(lambda c: constant(self._replaced.get(c.param, c)), nodes)
+        return _whole_numbers(value)
 
-    def _results(self, eqn: Equation, operands: list[Nodes]) -> Sequence[Any]:
-        kind, params, bodies = programs.kind(eqn), eqn.params, programs.bodies(eqn)
+    def _results(self, eqn: Equation, operands: list[Any]) -> Sequence[Any]:
+        kind, bodies = programs.kind(eqn), programs.bodies(eqn)
+        if kind in positions.PRINTS:
+            return []
+        if obstacle := _unreal(eqn):
+            raise NoRule(obstacle)
         if kind in programs.CALLS:
-            if rule := JAX_FUNCTIONS.get(programs.jax_function(eqn)):
-                return [_each(rule, *operands)]
-            return [*map(as_nodes, self.call(bodies[0], operands))]
+            if rule := _jax_function(eqn):
+                return [_each(rule, *map(self._read, operands))]
+            results = self._call(bodies[0], operands)
+            return [y if isinstance(y, NoRule) else self._read(y) for y in results]
         if kind == "scan":
             return self._scan(eqn, operands)
         if kind == "cond":
-            cases = [self.call(body, operands[1:]) for body in bodies]
-            return [
-                _select(operands[0], *map(as_nodes, c))
-                for c in zip(*cases, strict=True)
-            ]
+            branches = [self._call(body, operands[1:]) for body in bodies]
+            return [self._select(operands[0], *y) for y in zip(*branches, strict=True)]
         if kind == "select_n":
-            return [_select(*operands)]
-        if kind in _COPIES or _only_rounds(eqn):
-            return operands
-        if kind in _MOVES or kind in _PICKS:
-            return _moved(eqn, operands)
+            return [self._select(*operands)]
+        arrays = [*map(self._read, operands)]
+        if kind in elementwise.COPIES:
+            return arrays
+        if kind in positions.MOVES or kind in positions.PICKS:
+            return _moved(eqn, arrays)
         if not any(map(_is_float, eqn.invars)):
-            return [_discrete(eqn, operands)]
-        if kind in _REDUCTIONS:
-            fold: Any = np.frompyfunc(_REDUCTIONS[kind], 2, 1).reduce
-            axes = sorted(params["axes"], reverse=True)
-            return [functools.reduce(fold, axes, operands[0])]
-        if kind == "dot_general" and not params["dimension_numbers"][1][0]:
-            return [
-                np.tensordot(operands[0], operands[1], params["dimension_numbers"][0])
-            ]
-        if kind == "integer_pow":
-            return [_each(lambda u: u ** params["y"], *operands)]
-        if kind == "round":
-            return [_each(lambda u: _round(u, params["rounding_method"]), *operands)]
-        if kind in _RULES:
-            return [_each(_RULES[kind], *operands)]
-        if kind == "convert_element_type":
-            raise NoRule(f"a cast to {params['new_dtype']}")
-        raise NoRule(kind)
+            return [_discrete(eqn, arrays)]
+        if kind in elementwise.CASTS:
+            return [self._rounded(eqn, *arrays)]
+        return [_arithmetic(eqn, arrays)]
 
-    def _scan(self, eqn: Equation, operands: list[Nodes]) -> list[Any]:
+    def _select(self, index: Any, *choices: Any) -> Nodes:
+        """A choice that is never taken is never read."""
+        trees = self._read(index)
+
+        @functools.cache
+        def choice(number: float) -> Nodes:
+            return self._read(choices[min(max(int(number), 0), len(choices) - 1)])
+
+        if trees.size == 1:
+            return np.asarray(cases([trees.item()], choice), object)
+
+        def entry(at: tuple[int, ...]) -> Any:
+            return cases(
+                [trees[at]], lambda n: np.broadcast_to(choice(n), trees.shape)[at]
+            )
+
+        entries = [*map(entry, np.ndindex(trees.shape))]
+        return np.array(entries, object).reshape(trees.shape)
+
+    def _scan(self, eqn: Equation, operands: list[Any]) -> list[Any]:
         length, reverse, fixed, carried = programs.read_scan(eqn)
+        if length == 0:
+            raise NoRule("a loop of no steps")
         carry, rows = operands[fixed : fixed + carried], []
+        scanned = [*map(self._read, operands[fixed + carried :])]
         (body,) = programs.bodies(eqn)
         order = slice(None, None, -1 if reverse else 1)
         for i in range(length)[order]:
-            row = [v[i, ...] for v in operands[fixed + carried :]]
-            found = self.call(body, [*operands[:fixed], *carry, *row])
-            carry = [*map(as_nodes, found[:carried])]
-            rows.append(map(as_nodes, found[carried:]))
+            self._operations += 1  # A step may hold no operation.
+            row = [array[i, ...] for array in scanned]
+            found = [
+                *map(self._read, self._call(body, [*operands[:fixed], *carry, *row]))
+            ]
+            carry = found[:carried]
+            rows.append(found[carried:])
         return [*carry, *map(np.stack, zip(*rows[order], strict=True))]
 
+    def _rounded(self, eqn: Equation, operand: Nodes) -> Nodes:
+        """A float in another type or precision."""
+        old, new = jnp.finfo(eqn.invars[0].aval.dtype), eqn.outvars[0].aval.dtype
+        if programs.kind(eqn) == "reduce_precision":
+            if _narrows(old, eqn.params["exponent_bits"], eqn.params["mantissa_bits"]):
+                raise NoRule("reduce_precision")
+            return operand
+        # A cast to 8 bits or fewer is meant to quantize.
+        if not _is_float(eqn.outvars[0]) or new.itemsize == 1:
+            raise NoRule(f"a cast to {new}")
+        if self._cast and _narrows(old, jnp.finfo(new).nexp, jnp.finfo(new).nmant):
+            return _each(functools.partial(self._cast, dtype=new), operand)
+        return operand
 
-def _only_rounds(eqn: Equation) -> bool:
-    """Whether it changes a number's type, and at most rounds it for that."""
-    if (kind := programs.kind(eqn)) == "reduce_precision":
-        info = jnp.finfo(eqn.invars[0].aval.dtype)
-        bits = eqn.params["exponent_bits"], eqn.params["mantissa_bits"]
-        return bool(bits[0] >= info.nexp and bits[1] >= info.nmant)
-    # A cast to 8 bits or fewer is meant to quantize.
-    is_wide = _is_float(eqn.outvars[0]) and eqn.outvars[0].aval.dtype.itemsize > 1
-    return kind == "convert_element_type" and is_wide
+
+def _narrows(old: Any, exponent_bits: int, mantissa_bits: int) -> bool:
+    return bool(exponent_bits < old.nexp or mantissa_bits < old.nmant)
 
 
-def _select(index: Nodes, *cases: Any) -> Nodes:
-    def one(tree: Node, *choices: Node) -> Any:
-        return _cases([tree], lambda leaves: choices[int(leaves[0])])
+def _types(eqn: Equation) -> list[Any]:
+    return [atom.aval for atom in (*eqn.invars, *eqn.outvars)]
 
-    return _each(one, index, *cases)
+
+def _unreal(eqn: Equation) -> str:
+    """In words, an array of the equation that does not simply hold real numbers."""
+    for like in _types(eqn):
+        if not is_real(like) or programs.is_mutable(like):
+            return f"an array of type {like.str_short()}"
+    return ""
+
+
+def _jax_function(eqn: Equation) -> Callable[..., Node] | None:
+    """The rule for a call of one of JAX_FUNCTIONS, if it pairs up entries in place.
+
+    Under `vmap` it keeps its name, although it may move and add axes.
+    """
+    rule = JAX_FUNCTIONS.get(programs.jax_function(eqn))
+    if rule is None or len(eqn.outvars) != 1:
+        return None
+    shapes = {(), eqn.outvars[0].aval.shape}
+    is_aligned = all(atom.aval.shape in shapes for atom in eqn.invars)
+    inside = programs.equations(*programs.bodies(eqn))
+    transposes = any(programs.kind(step) == "transpose" for step in inside)
+    return rule if is_aligned and not transposes else None
+
+
+def _arithmetic(eqn: Equation, operands: list[Nodes]) -> Any:
+    """An operation on floats."""
+    kind, params = programs.kind(eqn), eqn.params
+    if kind in _FOLDS:
+        name, empty = _FOLDS[kind]
+        (array,) = operands
+        if array.size == 0:
+            return constant(empty)
+        fold: Any = np.frompyfunc(rules.PRIMITIVES[name], 2, 1).reduce
+        return functools.reduce(fold, sorted(params["axes"], reverse=True), array)
+    if kind == "dot_general" and _is_float(eqn.outvars[0]):
+        return _dot(*operands, *params["dimension_numbers"])
+    if kind not in rules.PRIMITIVES:
+        raise NoRule(kind)
+    options = {name: params[name] for name in rules.PARAMETERS.get(kind, ())}
+    return _each(functools.partial(rules.PRIMITIVES[kind], **options), *operands)
+
+
+def _dot(left: Nodes, right: Nodes, summed: Any, batched: Any) -> Nodes:
+    """`lax.dot_general`, as an einsum whose axes are named by numbers."""
+    left_axes = list(range(left.ndim))
+    right_axes = list(range(left.ndim, left.ndim + right.ndim))
+    for pairs in summed, batched:
+        for axis, partner in zip(*pairs, strict=True):
+            right_axes[partner] = axis
+    shared = set(left_axes) & set(right_axes)
+    free = [axis for axis in left_axes + right_axes if axis not in shared]
+    sizes = dict(zip(left_axes + right_axes, left.shape + right.shape, strict=True))
+    if math.prod(sizes.values()) > MAX_OPERATIONS:
+        raise NoRule(f"a formula of over {MAX_OPERATIONS:,} operations")
+    product = np.einsum(left, left_axes, right, right_axes, [*batched[0], *free])
+    return _each(constant, product)  # An empty sum is the number 0.
+
+
+def _whole_numbers(array: Any) -> Nodes:
+    """Booleans or integers as nodes, which hold a float."""
+    if any(float(n) != n for n in np.ravel(array).tolist()):
+        raise NoRule("an integer that float64 does not hold")
+    return as_nodes(array)
 
 
 def _arrays(atoms: Sequence[Any], numbers: Iterable[float], dtype: Any = None) -> Any:
     """The numbers, dealt into arrays of the atoms' shapes and types."""
     rest = iter(numbers)
     return [
-        np.fromiter(rest, float, a.size).reshape(a.shape).astype(dtype or a.dtype)
-        for a in (atom.aval for atom in atoms)
+        np.fromiter(rest, float, math.prod(_shape(atom)))
+        .reshape(_shape(atom))
+        .astype(dtype or atom.aval.dtype)
+        for atom in atoms
     ]
 
 
@@ -286,31 +316,47 @@ def _entries(arrays: Sequence[Nodes]) -> list[Node]:
 
 def _discrete(eqn: Equation, operands: list[Nodes]) -> Any:
     """An operation on booleans and integers."""
-    kind = programs.kind(eqn)
-    if len(eqn.outvars) != 1 or programs.bodies(eqn) or "callback" in kind:
+    kind, entries = programs.kind(eqn), _entries(operands)
+    if kind not in _PURE or len(eqn.outvars) != 1:
         raise NoRule(kind)
-    if kind in ("and", "or", "not") and eqn.outvars[0].aval.dtype == bool:
-        a, b = operands[0], operands[-1]  # Entry by entry, so that the cases stay few.
-        return _select(a, *{"and": (ZERO, b), "or": (b, ONE), "not": (ONE, ZERO)}[kind])
-    return _cases(
-        _entries(operands),
-        lambda numbers: as_nodes(programs.bind(eqn, _arrays(eqn.invars, numbers))[0]),
-    )
+    dtypes = [atom.aval.dtype for atom in eqn.invars]
+    if kind in _LOGIC and dtypes[0] == bool:
+        return _each(_LOGIC[kind], *operands)
+    if kind == "convert_element_type" and dtypes[0] == bool:
+        return operands[0]
+    read = as_nodes if _is_float(eqn.outvars[0]) else _whole_numbers
+
+    def one_entry(*numbers: float) -> Any:
+        scalars = [
+            np.asarray(n).astype(t) for n, t in zip(numbers, dtypes, strict=True)
+        ]
+        return read(programs.bind(eqn, scalars)[0]).item()
+
+    def all_entries(*numbers: float) -> Nodes:
+        return read(programs.bind(eqn, _arrays(eqn.invars, numbers))[0])
+
+    # Entry by entry, the cases stay few.
+    is_apart = kind in elementwise.ELEMENTWISE and kind != "bitcast_convert_type"
+    if is_apart and any(entry.args for entry in entries):
+        return _each(lambda *trees: cases(trees, one_entry), *operands)
+    return cases(entries, all_entries)
 
 
 def _moved(eqn: Equation, operands: list[Nodes]) -> list[Any]:
     """Run the operation on the entries' serial numbers."""
-    picks = programs.kind(eqn) in _PICKS
+    picks = programs.kind(eqn) in positions.PICKS
     count = 1 if picks else len(operands)
-    entries = np.array([*_entries(operands[:count]), constant(math.nan)])
-    if len(operands) == 1 == operands[0].size:
-        return [entries[0]] * len(eqn.outvars)
-    serials = _arrays(eqn.invars[:count], itertools.count(), float)
-    if "fill_value" in eqn.params:  # What an index out of bounds gets is undefined.
+    entries = _entries(operands[:count])
+    if len(operands) == 1 == len(entries):
+        return entries * len(eqn.outvars)
+    if eqn.params.get("fill_value") is not None:  # What an index out of bounds gets.
+        fill = np.asarray(eqn.params["fill_value"], eqn.outvars[0].aval.dtype)
+        entries.append(as_nodes(fill).item())
         eqn = eqn.replace(params=eqn.params | {"fill_value": -1.0})
+    serials = _arrays(eqn.invars[:count], itertools.count(), float)
 
-    def run(indices: Iterable[float]) -> list[Any]:
+    def run(*indices: float) -> list[Any]:
         found = programs.bind(eqn, serials + _arrays(eqn.invars[count:], indices))
-        return [entries[np.asarray(v, int)] for v in found]
+        return [np.array(entries, object)[np.asarray(y, int)] for y in found]
 
-    return [_cases(_entries(operands[1:]), lambda i: run(i)[0])] if picks else run(())
+    return [cases(_entries(operands[1:]), lambda *i: run(*i)[0])] if picks else run()

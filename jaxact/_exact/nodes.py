@@ -6,12 +6,18 @@ which replaces a cancelling pair of operations by one function.
 
 import itertools
 import math
+import operator
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from fractions import Fraction
 from typing import Any
 
 _numbers = itertools.count()
 _built: "weakref.WeakValueDictionary[Hashable, Node]" = weakref.WeakValueDictionary()
+
+
+class NoRule(ValueError):
+    """A part of a program that has no exact meaning here. The message names it."""
 
 
 class Node:
@@ -19,15 +25,18 @@ class Node:
 
     Attributes:
         op: "constant", "variable", "add", "neg", "mul", "div", "above", the name of a
-            function, or one of those that `calculus` adds.
+            function, "coin" for a number whose sign is not known, or one of those that
+            `calculus` adds.
         param: A constant's value, a variable's name or a power's exponent.
         number: It is above that of every node that this one depends on.
+        height: The length of the longest path from it to a leaf.
         varies: Whether it depends on a variable.
     """
 
     def __init__(self, op: str, args: tuple["Node", ...], param: Any) -> None:
         self.op, self.args, self.param = op, args, param
         self.number = next(_numbers)
+        self.height: int = max((a.height + 1 for a in args), default=0)
         self.varies: bool = op == "variable" or any(a.varies for a in args)
 
     def __add__(self, other: "Operand") -> "Node":
@@ -91,7 +100,15 @@ def variable(name: str) -> Node:
 
 X, PI = variable("x"), node("pi")
 ZERO, ONE, MINUS_ONE = map(constant, (0.0, 1.0, -1.0))
-INF, MINUS_INF = constant(math.inf), constant(-math.inf)
+
+
+def _folded(operation: Callable[[Any, Any], Any], a: Node, b: Node) -> Node | None:
+    """An operation on two constants as one constant, if a float holds it exactly."""
+    if not all(u.op == "constant" and math.isfinite(u.param) for u in (a, b)):
+        return None
+    rounded = operation(a.param, b.param)
+    is_exact = operation(Fraction(a.param), Fraction(b.param)) == rounded
+    return constant(rounded) if is_exact else None
 
 
 def _add(a: Node, b: Node) -> Node:
@@ -104,7 +121,7 @@ def _add(a: Node, b: Node) -> Node:
             return 2 * call("logistic", 2 * u.args[0])
         if other is ONE and u.op == "erf":
             return call("erfc", -u.args[0])
-    return node("add", a, b)
+    return _folded(operator.add, a, b) or node("add", a, b)
 
 
 def _multiply(a: Node, b: Node) -> Node:
@@ -113,7 +130,7 @@ def _multiply(a: Node, b: Node) -> Node:
         return b if a is ONE else a
     if a is MINUS_ONE or b is MINUS_ONE:
         return -b if a is MINUS_ONE else -a
-    return a**2 if a is b else node("mul", a, b)
+    return _folded(operator.mul, a, b) or (a**2 if a is b else node("mul", a, b))
 
 
 def _added_to_one(u: Node) -> Node | None:
@@ -127,6 +144,8 @@ def _divide(a: Node, b: Node) -> Node:
     if (e := _added_to_one(b)) and e.op == "exp":
         (u,) = e.args
         return call("logistic", u) if a is e else a * call("logistic", -u)
+    if b is not ZERO and (quotient := _folded(operator.truediv, a, b)):
+        return quotient
     return a if b is ONE else node("div", a, b)
 
 
@@ -140,15 +159,12 @@ def call(name: str, u: Node) -> Node:
 
 
 def above(p: Operand, q: Operand, then: Operand, otherwise: Operand) -> Node:
-    """`then` where p > q, and `otherwise` elsewhere. It is the only conditional."""
+    """`then` where p > q, and `otherwise` where p ≤ q. It is the only conditional."""
     p, q, then, otherwise = map(constant, (p, q, then, otherwise))
     if p.op == q.op == "constant":
         return then if p.param > q.param else otherwise
-    if then is otherwise or p is MINUS_INF or q is INF:
+    if then is otherwise or p is q:
         return otherwise
-    if p is INF or q is MINUS_INF:  # It holds wherever the other side is defined.
-        finite = q if p is INF else p
-        return node("above", finite, finite, otherwise, then)
     return node("above", p, q, then, otherwise)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 from numpy.typing import NDArray
 
 from jaxact._exact import intervals
 from jaxact._exact.box import Box, Undefined
 from jaxact._exact.calculus import derivative
-from jaxact._exact.functions import function_of, number
+from jaxact._exact.functions import function_of, number, precision
 from jaxact._exact.nodes import Node, X, in_order
 
 Floats = NDArray[np.float64]
@@ -29,7 +29,7 @@ _BESIDE, _BESIDE_ZERO = arb(2) ** -70, arb(2) ** -2200
 def _above(p: arb, q: arb, a: arb, b: arb) -> arb:
     if p > q:
         return a
-    if p <= q or (p is q and not p.is_nan()):
+    if p <= q:
         return b
     return _NAN if p.is_nan() or q.is_nan() else a.union(b)
 
@@ -41,6 +41,7 @@ _PLAIN: Rules = {
     "mul": operator.mul,
     "div": operator.truediv,
     "above": _above,
+    "coin": lambda x: arb(0, 1),
     "either_sign": lambda u: u,
 }
 # A derivative is NaN right on a seam, and then it is taken on each side of it.
@@ -127,7 +128,7 @@ def _rows(columns: Columns, rows: Sequence[int]) -> dict[Node, list[arb]]:
 
 def _beside(at: Columns, by: Node, rows: NDArray[np.intp], side: int) -> Columns:
     chosen = _rows(at, rows.tolist())
-    with ctx.workprec(PRECISIONS[0]):
+    with precision(PRECISIONS[0]):
         steps = (_BESIDE_ZERO if x.is_zero() else abs(x) * _BESIDE for x in chosen[by])
         return chosen | {
             by: [x + side * h for x, h in zip(chosen[by], steps, strict=True)]
@@ -144,17 +145,19 @@ def _settled(
 
     waiting = list(range(len(next(iter(at.values())))))
     table = np.full((5, len(waiting)), np.nan)
-    for precision in PRECISIONS:
+    for bits in PRECISIONS:
         rows, waiting = waiting, []
         if not rows:
             break
-        with ctx.workprec(precision):
+        with precision(bits):
             found = balls(roots, _rows(at, rows), on_seams)
             done, results = [], []
             for i, y, slope, bend in zip(rows, *found, strict=True):
                 if y.is_finite() and is_tight(y):
                     if not (slope.is_finite() and is_tight(slope)):
-                        waiting += [i] * (not (on_seams and slope.is_nan()))
+                        # No precision gives a slope on a seam.
+                        if not (on_seams and slope.is_nan()):
+                            waiting.append(i)
                         slope = _NAN
                     a, b = float(y), float(slope)
                     done.append(i)

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from jaxact._exact import intervals
 from jaxact._exact.box import Box, Undefined
 from jaxact._exact.calculus import derivative, factored
+from jaxact._exact.functions import precision
 from jaxact._exact.intervals import Interval
 from jaxact._exact.nodes import Node, X, in_order
 
@@ -98,7 +99,7 @@ class Search:
         """Show that it is defined and at most `ceiling`, or else find its maximum."""
         self._ceiling, self._tolerance = ceiling, tolerance
         found = self._found
-        with ctx.workprec(PRECISION):
+        with precision(PRECISION):
             for point in _first_points(domain):
                 if not self._is_refuted():
                     self._try(point, domain)
@@ -254,7 +255,7 @@ def _first_points(domain: Region) -> Iterator[Point]:
 def is_smooth(root: Node, low: float, high: float) -> bool:
     """Whether it is shown to have no seam and no pole from `low` to `high`."""
     box = Box({X: intervals.between(low, high)})
-    with ctx.workprec(PRECISION):
+    with precision(PRECISION):
         try:
             box[root]
         except Undefined:

@@ -8,14 +8,36 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
-from jaxact._jaxpr import programs
+from jaxact._exact.nodes import NoRule
+from jaxact._jaxpr import positions, programs
 from jaxact._jaxpr.fingerprint import Key, structure
 from jaxact._jaxpr.state import untraced
 from jaxact._probe.run import settings
 from jaxact._probe.target import Activation
 
 _TRIALS = 16  # Each has a chance of 1 in 4 to show a link between two given entries.
+_SOME_SHAPE = 16, 12, 8, 4  # with many divisors, in case a function cuts it into blocks
+
+
+def on_any_array(
+    fn: Callable[..., Array], rank: int, dtype: DTypeLike, *others: Any
+) -> programs.Jaxpr:
+    """Trace `fn` for all arrays with this many axes at once, for `positions` to read.
+
+    It raises `NoRule` if `fn` takes one such array, but cannot be traced for all.
+    """
+    x = positions.any_array(rank, dtype)
+    try:
+        jaxpr = programs.trace(fn, x, *others)
+    except Exception as error:  # A symbol can fail in any way in a user's code.
+        # If one array fails too, that error is the one to see.
+        programs.trace(fn, np.zeros(_SOME_SHAPE[:rank], dtype), *others)
+        raise NoRule("code that needs the size of its input") from error
+    if programs.opened(jaxpr).outvars[0].aval.shape != x.shape:
+        raise NoRule("a result that has not the shape of the input")
+    return jaxpr
 
 
 def mixes(run: Callable[[np.ndarray], Any], shape: tuple[int, ...]) -> bool:

@@ -1,26 +1,31 @@
 """From a name or a callable to its formula over the real numbers."""
 
+import functools
 import math
+import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxact._activations import DEFINITIONS
 from jaxact._core.activation import watcher
 from jaxact._core.backend import portable
 from jaxact._core.definition import Definition
 from jaxact._core.roles import Role
-from jaxact._exact.lowering import NoRule, lower
-from jaxact._exact.nodes import Node, X, variable
-from jaxact._jaxpr import programs
+from jaxact._exact.lowering import MAX_OPERATIONS, Cast, Lowering
+from jaxact._exact.nodes import Node, NoRule, X, variable
+from jaxact._jaxpr import elementwise, positions, programs
+from jaxact._probe.elementwise import on_any_array
 from jaxact._probe.run import settings
 
 _JNP = types.SimpleNamespace(**vars(jnp), erf=lax.erf)
+_PIECEWISE = {"select_n", *elementwise.KINKS}
 
 
 class Formula(NamedTuple):
@@ -41,50 +46,175 @@ def parameter(name: str) -> Node:
     return variable(f"{name}=")  # So that one may be called x.
 
 
-def formula(fn: Callable[..., Any], *parameters: str) -> Formula:
-    """Trace an elementwise function in float64, with these keywords as variables."""
-    surrogates: list[Any] = []
+def formula(
+    fn: Callable[..., Any], *parameters: str, dtype: DTypeLike = np.float64
+) -> Formula:
+    """Read an elementwise function, with these keywords as variables.
 
-    def by_definition(
-        definition: Definition, run: Callable[..., Any], *args: Any, **kwargs: Any
+    Its constants are those of float64, so that none is rounded. The exception is one
+    that it chooses by its input's type, as from `finfo`, which is that for `dtype`.
+    """
+    reader = Reader(fn, *parameters)
+    try:
+        root, obstacle = reader.root(replaced=reader.constants_for(dtype)), ""
+    except NoRule as error:
+        root, obstacle = None, str(error)
+    return Formula(root, obstacle, reader.has_surrogate)
+
+
+class Reader:
+    """Traces a function, with each of jaxact's own activations as its definition."""
+
+    def __init__(self, fn: Callable[..., Any], *parameters: str) -> None:
+        self._fn, self._parameters = fn, parameters
+        self._input: Array | None = None
+        self._traces: dict[tuple[int, np.dtype], programs.Jaxpr] = {}
+        self.has_surrogate = False
+
+    def root(
+        self,
+        rank: int = 1,
+        replaced: dict[float, float] | None = None,
+        cast: Cast | None = None,
+    ) -> Node:
+        """The formula for an array with this many axes. It raises `NoRule`."""
+        jaxpr = self._trace(rank, np.dtype(np.float64))
+        variables = X, *map(parameter, self._parameters)
+        with settings(on_host=True):
+            return Lowering(replaced, cast).formula(jaxpr, *variables)
+
+    def constants_for(self, dtype: DTypeLike) -> dict[float, float] | None:
+        """Each constant that is another for input of `dtype`, beyond its rounding.
+
+        It is None if the two programs cannot be compared.
+        """
+        if np.dtype(dtype) == np.float64:
+            return {}
+        wide = [*_floats(self._trace(1, np.dtype(np.float64)))]
+        try:
+            narrow = [*_floats(self._trace(1, np.dtype(dtype)))]
+        except Exception:  # It need not take that type.
+            return None
+        if len(wide) != len(narrow):
+            return None
+        changed, kept = {}, set()
+        for before, after in zip(wide, narrow, strict=True):
+            with np.errstate(all="ignore"):
+                rounded = before.astype(after.dtype)
+            if np.array_equal(float(rounded), float(after), equal_nan=True):
+                kept.add(float(before))
+            else:
+                changed[float(before)] = float(after)
+        return changed if kept.isdisjoint(changed) else None
+
+    def _trace(self, rank: int, dtype: np.dtype) -> programs.Jaxpr:
+        def called(x: Array, *values: Array) -> Array:
+            self._input = x
+            try:
+                named = dict(zip(self._parameters, values, strict=True))
+                return jnp.asarray(self._fn(x, **named))
+            finally:
+                self._input = None
+
+        if (rank, dtype) not in self._traces:
+            scalars = np.zeros(len(self._parameters), dtype)
+            # A bit trick has no exact meaning, and the portable form has none.
+            with settings(on_host=True), watcher(self._by_definition), portable():
+                self._traces[rank, dtype] = on_any_array(called, rank, dtype, *scalars)
+        return self._traces[rank, dtype]
+
+    def _by_definition(
+        self, definition: Definition, run: Callable[..., Any], *args: Any, **kwargs: Any
     ) -> Any:
         # Only jaxact's own are tested against their textbook formulas.
         if DEFINITIONS.get(definition.name) is not definition:
             return run(*args, **kwargs)
         given = definition.defaults | definition.bind(*args, **kwargs)
-        surrogates.extend(
-            given[n] for n in definition.having(Role.FUNCTION) if given[n]
-        )
+        if any(given[name] for name in definition.having(Role.FUNCTION)):
+            self.has_surrogate = True
+            return run(*args, **kwargs)
         if definition.having(Role.AXIS) or not definition.claims[0].textbook:
             return run(*args, **kwargs)
-        return _textbook(definition, given)
-
-    def called(x: jax.Array, *values: jax.Array) -> jax.Array:
-        return jnp.asarray(fn(x, **dict(zip(parameters, values, strict=True))))
-
-    with settings(on_host=True):
-        with watcher(by_definition), portable():  # A bit trick has no exact meaning.
-            jaxpr = programs.trace(called, np.zeros(1), *np.zeros(len(parameters)))
-        try:
-            root, obstacle = lower(jaxpr, X, *map(parameter, parameters)), ""
-        except NoRule as error:
-            root, obstacle = None, str(error)
-    return Formula(root, obstacle, bool(surrogates))
+        dtype = jnp.result_type(*(given[name] for name in definition.inputs))
+        keeps_integers = definition.having(Role.INTEGER_INPUT)
+        if dtype.kind == "c" or (keeps_integers and dtype.kind in "iu"):
+            return run(*args, **kwargs)
+        is_finite = all(given[name] is self._input for name in definition.inputs)
+        y = _defined(definition, run, given, is_finite)
+        return y.astype(dtype) if jnp.issubdtype(dtype, jnp.floating) else y
 
 
-def _textbook(definition: Definition, given: dict[str, Any]) -> jax.Array:
-    inputs = [jnp.asarray(given[name]) * 1.0 for name in definition.inputs]
+def _floats(jaxpr: programs.Jaxpr) -> Iterator[np.generic]:
+    """Every float that a program holds, in order."""
+    arrays = list(programs.constants(jaxpr))
+    for eqn in positions.needed(jaxpr):
+        literals = filter(programs.is_literal, eqn.invars)
+        arrays += [np.asarray(atom.val, atom.aval.dtype) for atom in literals]
+        arrays += [c for body in programs.bodies(eqn) for c in programs.constants(body)]
+    for array in arrays:
+        is_plain = not programs.is_mutable(jax.typeof(array))
+        if is_plain and jnp.issubdtype(array.dtype, jnp.floating):
+            yield from np.ravel(array)[:MAX_OPERATIONS]
+
+
+def _defined(
+    definition: Definition,
+    run: Callable[..., Array],
+    given: dict[str, Any],
+    is_finite: bool,
+) -> Array:
+    """An activation in float64: its textbook formula, wherever that says what it is.
+
+    It does not give the limits at the infinities, or the slope at a kink. There the
+    activation's own code stands.
+    """
+    traced = [n for n in definition.parameters if isinstance(given[n], jax.core.Tracer)]
+    arrays = {n: jnp.asarray(given[n], float) for n in (*definition.inputs, *traced)}
+
+    def code(arrays: dict[str, Array]) -> Array:
+        with watcher(None):
+            return run(**given | arrays)
+
+    def textbook(arrays: dict[str, Array]) -> Array:
+        return _textbook(definition, given | arrays, traced)
+
+    @jax.custom_jvp
+    def value(arrays: dict[str, Array]) -> Array:
+        if is_finite:
+            return textbook(arrays)
+        inputs = {name: arrays[name] for name in definition.inputs}
+        finite = functools.reduce(operator.and_, map(jnp.isfinite, inputs.values()))
+        has_nan = functools.reduce(operator.or_, map(jnp.isnan, inputs.values()))
+        # The code gets no finite input, so that little is left of its formula.
+        rest = {name: jnp.where(finite, math.nan, x) for name, x in inputs.items()}
+        limit = jnp.where(has_nan, math.nan, code(arrays | rest))
+        return jnp.where(finite, textbook(arrays), limit)
+
+    @value.defjvp
+    def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        steps = programs.equations(programs.trace(textbook, *primals))
+        is_smooth = _PIECEWISE.isdisjoint(map(programs.kind, steps))
+        slope = jax.jvp(textbook if is_smooth else code, primals, tangents)[1]
+        return value(*primals), slope
+
+    y: Array = value(arrays)
+    return y
+
+
+def _textbook(
+    definition: Definition, given: dict[str, Any], traced: list[str]
+) -> Array:
+    """It is NaN where a traced parameter is outside its domain."""
     options = {n: given[n] for n in definition.having(Role.FLAG, Role.STATIC)}
-    valid: Any = True
     for name in definition.parameters:
         # As arrays, so that Python rounds no product of two parameters.
         options[name] = None if given[name] is None else jnp.asarray(given[name], float)
-        if isinstance(given[name], jax.core.Tracer):
-            domain = definition.arguments[name].domain
-            valid &= domain.holds(given[name])
-    for name in definition.parameters:
+    tests = [definition.arguments[n].domain.holds(options[n]) for n in traced]
+    for name in definition.parameters if traced else ():
         if (low := definition.arguments[name].domain.not_below) is not None:
-            valid &= options[low] <= options[name]
-    textbook: Any = definition.claims[0].textbook
-    y = jnp.where(valid, textbook(_JNP, *inputs, **options), math.nan)
-    return y.astype(jnp.result_type(*inputs))
+            tests.append(options[low] <= options[name])
+    plain: Any = definition.claims[0].textbook
+    y: Array = plain(_JNP, *(given[name] for name in definition.inputs), **options)
+    return (
+        jnp.where(functools.reduce(operator.and_, tests), y, math.nan) if tests else y
+    )
