@@ -1,4 +1,8 @@
-"""The `jaxact` command: its options, its output and its exit status."""
+"""The `jaxact` command: its options, its output and its exit status.
+
+`targets` loads the functions that it names, each among the modules of its own folder
+(`folders`), and `commands` runs a tool on them.
+"""
 
 import argparse
 import contextlib
@@ -11,13 +15,24 @@ from typing import Any
 
 from jaxact._cli import commands
 from jaxact._cli.commands import MISUSED, Output
-from jaxact._cli.targets import FORMS, SEE_TRACEBACK
+from jaxact._cli.folders import Folders
+from jaxact._cli.targets import FORMS, SEE_TRACEBACK, load
 
 _NARROW = "float32", "bfloat16", "float16"
 _DTYPES = "float64", *_NARROW
+_EIGHT_BITS = "float8_e4m3fn", "float8_e5m2"
 _NEGATIVE = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
 _PAIR: dict[str, Any] = {"nargs": 2, "type": float, "metavar": ("LOW", "HIGH")}
 _FLAG: dict[str, Any] = {"action": "store_true", "default": None}
+
+
+class _Once(argparse.Action):
+    """Store a value. By default a second would silently replace the first."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, flag: Any = None) -> None:
+        if getattr(args, self.dest) is not self.default:
+            parser.exit(MISUSED, f"jaxact: {flag} is given twice. Give it once.\n")
+        setattr(args, self.dest, value)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, run: Any) -> argparse.ArgumentParser:
         sub = parsers.add_parser(name, help=run.__doc__, description=run.__doc__)
+        sub.register("action", None, _Once)
         sub.set_defaults(run=run)
         if name != "list":
             sub.add_argument("targets", nargs="+", metavar="target", help=FORMS)
@@ -78,6 +94,13 @@ def _parser() -> argparse.ArgumentParser:
     prove.add_argument(
         "--lipschitz", type=float, metavar="L", help="no slope is steeper"
     )
+    prove.add_argument(
+        "--dtype",
+        dest="dtypes",
+        choices=(*_NARROW, *_EIGHT_BITS),
+        action="append",
+        help="prove it of the code, on every input of this type; repeatable",
+    )
     prove.add_argument("--work", type=int, help="interval operations for each bound")
 
     plot.add_argument("--kind", choices=("curves", "errors", "depth"), default="curves")
@@ -98,7 +121,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args([f" {w}" if _NEGATIVE.match(w) else w for w in words])
     try:
         with contextlib.redirect_stdout(sys.stderr):  # A target may print.
-            output: Output = args.run(args)
+            output = _run(args)
     except (Exception, SystemExit) as error:  # A target may raise anything.
         if args.debug:
             raise
@@ -109,6 +132,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         return MISUSED
     _show(output, args.json)
     return output.status
+
+
+def _run(args: argparse.Namespace) -> Output:
+    targets, reference = vars(args).get("targets", []), vars(args).get("reference")
+    folders = Folders()
+    try:
+        if reference is None:
+            args.functions = load(targets, folders)
+        else:
+            *args.functions, args.reference = load([*targets, reference], folders)
+        output: Output = args.run(args)
+    finally:
+        folders.leave()
+    return output
 
 
 def _show(output: Output, as_json: bool) -> None:

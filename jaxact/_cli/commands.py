@@ -1,4 +1,7 @@
-"""The subcommands. Each imports what it needs only when it runs."""
+"""The subcommands. Each imports what it needs only when it runs.
+
+Its arguments hold the `functions` that the `targets` name, and the loaded `reference`.
+"""
 
 import importlib
 import inspect
@@ -10,7 +13,7 @@ from typing import Any, NamedTuple
 from rich.text import Text
 
 import jaxact
-from jaxact._cli.targets import SEE_TRACEBACK, load
+from jaxact._cli.targets import SEE_TRACEBACK
 
 FAILED, MISUSED, UNDECIDED = 1, 2, 3
 
@@ -24,11 +27,8 @@ class Output(NamedTuple):
 
 
 def _given(args: Namespace, *names: str) -> dict[str, Any]:
-    """The options that were given, with any function among them loaded."""
-    options = {n: value for n in names if (value := getattr(args, n)) is not None}
-    if "reference" in options:
-        options["reference"] = load(args.reference)
-    return options
+    """The options that were given."""
+    return {n: value for n in names if (value := getattr(args, n)) is not None}
 
 
 def list_(args: Namespace) -> Output:
@@ -48,7 +48,7 @@ def list_(args: Namespace) -> Output:
 
 def describe(args: Namespace) -> Output:
     """Measure the properties of one activation, or compare several."""
-    found = jaxact.describe(*map(load, args.targets))
+    found = jaxact.describe(*args.functions)
     each: Any = [found] if len(args.targets) == 1 else found
     return Output([description.to_dict() for description in each], [found])
 
@@ -56,7 +56,7 @@ def describe(args: Namespace) -> Output:
 def audit(args: Namespace) -> Output:
     """Find the worst error of value and slope in each dtype."""
     options = _given(args, "reference", "dtypes", "exhaustive", "domain", "surrogate")
-    found = [jaxact.audit(fn, **options) for fn in [*map(load, args.targets)]]
+    found = [jaxact.audit(fn, **options) for fn in args.functions]
     return Output([report.to_dict() for report in found], found)
 
 
@@ -69,7 +69,7 @@ def check(args: Namespace) -> Output:
     options = _given(args, "dtypes", "domain", "surrogate")
     options["params"] = {name: pair for name, *pair in args.param or ()}
     results, lines = [], []
-    for target, fn in [(target, load(target)) for target in args.targets]:
+    for target, fn in zip(args.targets, args.functions, strict=True):
         try:
             check_activation(fn, **options)
         except AssertionError as error:
@@ -96,7 +96,11 @@ def prove(args: Namespace) -> Output:
             "Give a claim: --range, --monotonic, --decreasing or --lipschitz."
         )
     options = claims | _given(args, "domain", "work")
-    found = [jaxact.prove(fn, **options) for fn in [*map(load, args.targets)]]
+    found = [
+        jaxact.prove(fn, dtype=dtype, **options)
+        for fn in args.functions
+        for dtype in args.dtypes or [None]
+    ]
     is_refuted = any(proof.verdict == "refuted" for proof in found)
     status = FAILED if is_refuted else 0 if all(found) else UNDECIDED
     return Output([proof.to_dict() for proof in found], found, status)
@@ -112,5 +116,5 @@ def plot(args: Namespace) -> Output:
         )
     suffix = Path(args.output).suffix.removeprefix(".")
     path = args.output if suffix else f"{args.output.rstrip('.')}.png"
-    draw(*map(load, args.targets), **options).savefig(path, dpi=120)
+    draw(*args.functions, **options).savefig(path, dpi=120)
     return Output({"output": path}, [Text(f"wrote {path}")])

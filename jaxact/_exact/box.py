@@ -12,7 +12,7 @@ from jaxact._exact.nodes import ZERO, Node, constant
 
 # How many of a node's arguments are needed whatever their values are.
 _EAGER = {"above": 2, "piece": 2, "impulse": 2, "chain": 1}
-_MAX_ASSUMPTIONS = 3  # Each doubles the work, and without one a bound is only wider.
+MAX_ASSUMPTIONS = 3  # Each doubles the work, and without one a bound is only wider.
 _ANY_FLOAT = intervals.between(-sys.float_info.max, sys.float_info.max)
 _extents: "MutableMapping[Node, Interval]" = weakref.WeakKeyDictionary()
 
@@ -63,16 +63,6 @@ class Box:
             return self[root]
         except Undefined:
             return EVERYTHING
-
-    def by_cases(self, root: Node) -> Interval:
-        """A value on each side of the first seam in turn.
-
-        That is tighter where two selections share a condition.
-        """
-        seam = next((n for n in self.seams if n.op == "above"), None)
-        return (
-            self._both(seam.args[0], seam.args[1], root, root) if seam else self[root]
-        )
 
     def _enclose(self, n: Node) -> Interval:
         match n.op, n.args:
@@ -148,7 +138,7 @@ class Box:
         """The part of the box where p ≥ q (side 1), p ≤ q (−1) or p = q (0)."""
         if not p.varies:
             p, q, side = q, p, -side
-        if self._depth == _MAX_ASSUMPTIONS:
+        if self._depth == MAX_ASSUMPTIONS:
             return self
         low = self[q].low if side >= 0 else EVERYTHING.low
         high = self[q].high if side <= 0 else EVERYTHING.high

@@ -1,4 +1,4 @@
-"""The derivative of a formula, and another form of it that suits large inputs.
+"""The derivative of a formula, and other forms of it that suit seams and large inputs.
 
 A derivative has five more kinds of node. With g = p − q:
 
@@ -76,6 +76,28 @@ def _slope(n: Node, d: Mapping[Node, Node]) -> Node:
 
 
 @functools.lru_cache(maxsize=256)
+def by_cases(root: Node, tests: tuple[tuple[Node, Node], ...]) -> Node:
+    """The same formula, wherever these tests p > q are defined, with them outermost.
+
+    It turns x · (1 if x > 0 else 0) into x · 1 if x > 0 else x · 0. A factor of the
+    first jumps, and the second plainly does not.
+    """
+    if not tests:
+        return root
+
+    def given(side: int) -> Node:
+        new: dict[Node, Node] = {}
+        for n in in_order([root]):
+            if n.op == "above" and n.args[:2] == tests[0]:
+                new[n] = new[n.args[side]]
+            else:
+                new[n] = node(n.op, *(new[a] for a in n.args), param=n.param)
+        return by_cases(new[root], tests[1:])
+
+    return above(*tests[0], given(2), given(3))
+
+
+@functools.lru_cache(maxsize=256)
 def factored(root: Node, sign: int) -> Node:
     """The same formula for x of that sign, with the leading powers of x taken out.
 
@@ -104,6 +126,11 @@ def factored(root: Node, sign: int) -> Node:
                 parts[n] = parts[a][0], -parts[a][1]
             case "mul", (a, b):
                 parts[n] = parts[a][0] + parts[b][0], parts[a][1] * parts[b][1]
+            case "chain", (a, b):
+                parts[n] = (
+                    parts[a][0] + parts[b][0],
+                    node(n.op, parts[a][1], parts[b][1]),
+                )
             case "div", (a, b):
                 parts[n] = parts[a][0] - parts[b][0], parts[a][1] / parts[b][1]
             case "sqrt" | "power", (a,) if _is_exact(parts[a][0], e := n.param or 0.5):

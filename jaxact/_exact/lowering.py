@@ -13,9 +13,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.ad_checkpoint import checkpoint_name
 
 from jaxact._exact import rules
-from jaxact._exact.nodes import ONE, ZERO, Node, constant
+from jaxact._exact.nodes import ONE, ZERO, Node, NotElementwise, constant
 from jaxact._exact.nodes import NoRule as NoRule
 from jaxact._exact.rules import JAX_FUNCTIONS as JAX_FUNCTIONS
 from jaxact._exact.trees import cases, where
@@ -26,6 +28,7 @@ from jaxact._jaxpr.programs import Equation, Jaxpr
 Nodes = np.ndarray
 Cast = Callable[[Node, np.dtype], Node]  # What rounding to a narrower float gives.
 MAX_OPERATIONS = 10_000  # An activation has some tens, and a spline some hundreds.
+_MARK = "no rule for "
 
 # The primitive that each folds with, and the result for no entries.
 _FOLDS = {
@@ -44,6 +47,12 @@ _PURE = {
     *("dot_general", "iota"),
     *(elementwise.ELEMENTWISE | positions.REDUCTIONS | positions.CUMULATIVE),
 }
+
+
+def with_no_rule(x: Array, words: str) -> Array:
+    """Mark an array in a trace, so that a formula which needs it is refused."""
+    marked: Array = checkpoint_name(x, _MARK + words)
+    return marked
 
 
 def is_real(like: Any) -> bool:
@@ -108,7 +117,7 @@ class Lowering:
             kind = programs.kind(eqn)
             if kind in positions.OPAQUE or not all(map(is_real, _types(eqn))):
                 raise NoRule(_unreal(eqn) or kind)
-            raise NoRule(positions.in_words(eqn))
+            raise NotElementwise(positions.in_words(eqn))
         atoms = programs.opened(jaxpr).invars[-len(variables) :]
         inputs = [np.full(_shape(a), v) for a, v in zip(atoms, variables, strict=True)]
         result: Node = self._read(self._call(jaxpr, inputs)[0]).item()
@@ -152,6 +161,8 @@ class Lowering:
             return []
         if obstacle := _unreal(eqn):
             raise NoRule(obstacle)
+        if kind == "name" and eqn.params["name"].startswith(_MARK):
+            raise NoRule(eqn.params["name"].removeprefix(_MARK))
         if kind in programs.CALLS:
             if rule := _jax_function(eqn):
                 return [_each(rule, *map(self._read, operands))]
@@ -222,8 +233,9 @@ class Lowering:
         # A cast to 8 bits or fewer is meant to quantize.
         if not _is_float(eqn.outvars[0]) or new.itemsize == 1:
             raise NoRule(f"a cast to {new}")
-        if self._cast and _narrows(old, jnp.finfo(new).nexp, jnp.finfo(new).nmant):
-            return _each(functools.partial(self._cast, dtype=new), operand)
+        cast = self._cast
+        if cast and _narrows(old, jnp.finfo(new).nexp, jnp.finfo(new).nmant):
+            return _each(lambda u: cast(u, new), operand)
         return operand
 
 
@@ -320,9 +332,9 @@ def _discrete(eqn: Equation, operands: list[Nodes]) -> Any:
     if kind not in _PURE or len(eqn.outvars) != 1:
         raise NoRule(kind)
     dtypes = [atom.aval.dtype for atom in eqn.invars]
-    if kind in _LOGIC and dtypes[0] == bool:
+    if kind in _LOGIC and dtypes[0] == np.bool_:
         return _each(_LOGIC[kind], *operands)
-    if kind == "convert_element_type" and dtypes[0] == bool:
+    if kind == "convert_element_type" and dtypes[0] == np.bool_:
         return operands[0]
     read = as_nodes if _is_float(eqn.outvars[0]) else _whole_numbers
 

@@ -20,6 +20,10 @@ class NoRule(ValueError):
     """A part of a program that has no exact meaning here. The message names it."""
 
 
+class NotElementwise(NoRule):
+    """A part of a program that may combine entries, or treat them unalike."""
+
+
 class Node:
     """One operation.
 

@@ -22,6 +22,7 @@ class Proof(Report):
         reason: The evidence, or why there is none.
         witness: If it was refuted, an input at which the claim fails.
         interval: If it is undecided, the inputs that resisted.
+        assumptions: What the verdict takes on trust, beside the claim's own words.
     """
 
     claim: str
@@ -29,11 +30,13 @@ class Proof(Report):
     reason: str = ""
     witness: Any = None
     interval: Any = None
+    assumptions: tuple[str, ...] = dataclasses.field(default=(), kw_only=True)
 
     def __bool__(self) -> bool:
         return self.verdict == "proved"
 
     def __rich__(self) -> RenderableType:
-        reason = f"\n{self.reason}" if self.reason else ""
+        assumed = (f"It assumes that {words}." for words in self.assumptions)
+        lines = filter(None, (self.claim, self.reason, *assumed))
         verdict = self.verdict, _COLOURS[self.verdict]
-        return Text.assemble(verdict, f": {self.claim}{reason}")
+        return Text.assemble(verdict, ": ", "\n".join(lines))

@@ -53,8 +53,9 @@ _exp, _log, _floor = (functools.partial(_function, n) for n in ("exp", "log", "f
 
 def _divide(a: Node, b: Node) -> Node:
     def irregular(top: Operand, bottom: Operand) -> Operand:
-        vanishes = math.isinf(_stand_in(bottom)) and not is_special(top)
-        return 0.0 if vanishes else a / b
+        if not is_special(bottom):
+            return a / b
+        return 0.0 if math.isinf(_stand_in(bottom)) and not is_special(top) else NAN
 
     return extended(a / b, irregular, a, b)
 
@@ -214,6 +215,7 @@ PRIMITIVES: dict[str, Callable[..., Node]] = {
     "square": lambda u: u**2,
     "one_minus_square": lambda u: 1 - u**2,
     "rsqrt": lambda u: _divide(ONE, u**0.5),
+    "fma": lambda a, b, c: a * b + c,
     "fmuladd": lambda a, b, c: a * b + c,
     "polynomial": _polynomial,
     "exp2": lambda u: _exp(u * _LOG_2),

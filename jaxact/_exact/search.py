@@ -12,8 +12,8 @@ import numpy as np
 from flint import arb
 
 from jaxact._exact import intervals
-from jaxact._exact.box import Box, Undefined
-from jaxact._exact.calculus import derivative, factored
+from jaxact._exact.box import MAX_ASSUMPTIONS, Box, Undefined
+from jaxact._exact.calculus import by_cases, derivative, factored
 from jaxact._exact.functions import precision
 from jaxact._exact.intervals import Interval
 from jaxact._exact.nodes import Node, X, in_order
@@ -142,31 +142,43 @@ class Search:
     def _box(self, region: Sequence[Interval]) -> Box:
         return Box(dict(zip(self._variables, region, strict=True)))
 
-    def _part(self, region: Region) -> _Part:
-        top, doubtful = self._bound(self._root, region)
+    def _quantity(self, root: Node) -> Node:
+        return derivative(root) if self._order else root
+
+    def _forms(self, region: Region) -> Iterator[tuple[Node, Node]]:
+        """Ways to write the formula and what is bounded. Any may be the tightest."""
+        yield self._root, self._quantity(self._root)
         (low, high), *others = region
-        is_far = not others and (low >= 1 or high <= -1)
-        if is_far and (doubtful or top > self._enough()):
-            other, still = self._bound(
-                factored(self._root, 1 if low > 0 else -1), region
-            )
-            top, doubtful = min(top, other), doubtful and still
+        if not others and (low >= 1 or high <= -1):
+            sign = 1 if low > 0 else -1
+            far = factored(self._root, sign)
+            yield far, self._quantity(far)
+            if self._order:
+                yield far, factored(derivative(self._root), sign)
+
+    def _part(self, region: Region) -> _Part:
+        top, doubtful = _INF, True
+        for root, quantity in self._forms(region):
+            bound, may_be_undefined = self._bound(root, quantity, region)
+            top, doubtful = min(top, bound), doubtful and may_be_undefined
+            if not doubtful and top <= self._enough():
+                break
         is_sure = self._ceiling is None or not doubtful
         distance = max(max(low, -high, 0) for low, high in region)
         return _Part(is_sure, top.neg(exact=True), distance, region)
 
-    def _bound(self, root: Node, region: Region) -> tuple[arb, bool]:
+    def _bound(self, root: Node, quantity: Node, region: Region) -> tuple[arb, bool]:
         """A bound on a region, and whether the formula may be undefined in it."""
         sides = [intervals.between(*ends) for ends in region]
-        box, quantity = self._box(sides), derivative(root) if self._order else root
+        box = self._box(sides)
         self._spent += _size(quantity)
         try:
             box[root]
         except Undefined:
             return -_INF, True
         doubtful, top = bool(box.doubts), box.or_everything(quantity).high
-        if not (self._order or doubtful) and top > self._enough():
-            top = min(top, box.by_cases(root).high)
+        if box.seams and not doubtful and top > self._enough():
+            top = min(top, self._bound_by_cases(root, box.seams, sides))
         if box.doubts or top <= self._enough():  # The slope may have a pole of its own.
             return top, doubtful
 
@@ -184,6 +196,21 @@ class Search:
                 rise += intervals.multiply(rate, steps).high
         start = self._box(anchor).or_everything(quantity).high
         return min(top, (start + rise).upper()), False
+
+    def _bound_by_cases(
+        self, root: Node, seams: list[Node], sides: list[Interval]
+    ) -> arb:
+        """A bound from each side of the first few seams in turn."""
+        tests = dict.fromkeys((n.args[0], n.args[1]) for n in seams if n.op == "above")
+        split, box = by_cases(root, (*tests,)[:MAX_ASSUMPTIONS]), self._box(sides)
+        self._spent += _size(self._quantity(split))
+        try:
+            box[split]
+        except Undefined:
+            return _INF
+        if box.doubts:  # A test may be undefined outside the branch that it came from.
+            return _INF
+        return box.or_everything(self._quantity(split)).high
 
     def _value(self, point: Sequence[arb]) -> Interval | None:
         """The formula at a point, or None unless it is surely defined there."""

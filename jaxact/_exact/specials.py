@@ -19,7 +19,17 @@ import numpy as np
 
 from jaxact._exact.box import extent
 from jaxact._exact.functions import Function, function_of
-from jaxact._exact.nodes import ZERO, Node, Operand, X, above, constant, in_order, node
+from jaxact._exact.nodes import (
+    ZERO,
+    Node,
+    Operand,
+    X,
+    above,
+    call,
+    constant,
+    in_order,
+    node,
+)
 from jaxact._exact.trees import cases
 
 _ARITHMETIC: dict[str, Any] = {
@@ -167,3 +177,11 @@ def _above(p: Node, q: Node, then: Node, otherwise: Node) -> Node:
     if extent(p).high <= extent(q).low:
         return otherwise
     return above(p, q, then, otherwise)
+
+
+def with_finite_infinities(root: Node) -> Node:
+    """The formula, with a number past every float where JAX has an infinity."""
+    huge = call("exp", constant(1000))
+    stand_ins = {("inf",): huge, ("-inf",): -huge}
+    result: Node = cases([special(root)], lambda values: stand_ins.get(values, root))
+    return result

@@ -37,16 +37,28 @@ def cases(trees: Sequence[Node], leaf: Callable[..., Any]) -> Any:
         # The earliest comes first, so that trees which share tests stay in step.
         test = min(tests, key=lambda test: max(side.height for side in test))
         then, otherwise = (
-            split(tuple(_given(tree, test, side) for tree in trees), depth + 1)
-            for side in (2, 3)
+            split(tuple(given(tree, test, holds) for tree in trees), depth + 1)
+            for holds in (True, False)
         )
         return np.frompyfunc(functools.partial(above, *test), 2, 1)(then, otherwise)
 
     return split(tuple(trees), 0)
 
 
-def _given(tree: Node, test: tuple[Node, ...], side: int) -> Node:
-    return tree.args[side] if tree.args[:2] == test else tree
+def given(tree: Node, test: tuple[Node, ...], holds: bool) -> Node:
+    """The tree with one test p > q settled, wherever it stands."""
+    height = max(side.height for side in test)
+
+    @functools.cache
+    def settled(n: Node) -> Node:
+        if n.op != "above" or n.height <= height:  # The test cannot be within it.
+            return n
+        p, q, then, otherwise = n.args
+        if (p, q) == test:
+            return settled(then if holds else otherwise)
+        return above(p, q, settled(then), settled(otherwise))
+
+    return settled(tree)
 
 
 def where(condition: Node, then: Operand, otherwise: Operand) -> Node:

@@ -83,8 +83,8 @@ def crossings(jaxpr: Jaxpr) -> list[Equation]:
 
 def in_words(crossing: Equation) -> str:
     if (kind := programs.kind(crossing)) == "dim_as_value":
-        return "the size of the input"
-    return f"{kind} across the entries of the input"
+        return "the size of its input"
+    return f"{kind} across the entries of its input"
 
 
 def _factors(size: Any) -> list[str]:

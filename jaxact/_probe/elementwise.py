@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxact._exact.nodes import NoRule
+from jaxact._exact.nodes import NotElementwise
 from jaxact._jaxpr import positions, programs
 from jaxact._jaxpr.fingerprint import Key, structure
 from jaxact._jaxpr.state import untraced
@@ -18,7 +18,7 @@ from jaxact._probe.run import settings
 from jaxact._probe.target import Activation
 
 _TRIALS = 16  # Each has a chance of 1 in 4 to show a link between two given entries.
-_SOME_SHAPE = 16, 12, 8, 4  # with many divisors, in case a function cuts it into blocks
+_SOME_SIZE = 48  # with many divisors, in case a function cuts it into blocks
 
 
 def on_any_array(
@@ -26,18 +26,26 @@ def on_any_array(
 ) -> programs.Jaxpr:
     """Trace `fn` for all arrays with this many axes at once, for `positions` to read.
 
-    It raises `NoRule` if `fn` takes one such array, but cannot be traced for all.
+    It raises `NotElementwise` if `fn` takes one such array, but not a symbolic one.
     """
     x = positions.any_array(rank, dtype)
     try:
         jaxpr = programs.trace(fn, x, *others)
     except Exception as error:  # A symbol can fail in any way in a user's code.
         # If one array fails too, that error is the one to see.
-        programs.trace(fn, np.zeros(_SOME_SHAPE[:rank], dtype), *others)
-        raise NoRule("code that needs the size of its input") from error
-    if programs.opened(jaxpr).outvars[0].aval.shape != x.shape:
-        raise NoRule("a result that has not the shape of the input")
+        one = jax.ShapeDtypeStruct((_SOME_SIZE,) * rank, dtype)
+        _require_shape(programs.trace(fn, one, *others), one)
+        raise NotElementwise("the size of its input") from error
+    _require_shape(jaxpr, x)
     return jaxpr
+
+
+def _require_shape(jaxpr: programs.Jaxpr, x: jax.ShapeDtypeStruct) -> None:
+    if (shape := programs.opened(jaxpr).outvars[0].aval.shape) != x.shape:
+        raise ValueError(
+            f"The function is not elementwise: it maps the shape {x.shape} to {shape}. "
+            "Pass one that returns one number for each input."
+        )
 
 
 def mixes(run: Callable[[np.ndarray], Any], shape: tuple[int, ...]) -> bool:

@@ -1,16 +1,12 @@
 """From a name or a callable to its formula over the real numbers."""
 
-import functools
-import math
-import operator
-import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
 from jaxact._activations import DEFINITIONS
@@ -20,12 +16,10 @@ from jaxact._core.definition import Definition
 from jaxact._core.roles import Role
 from jaxact._exact.lowering import MAX_OPERATIONS, Cast, Lowering
 from jaxact._exact.nodes import Node, NoRule, X, variable
-from jaxact._jaxpr import elementwise, positions, programs
+from jaxact._jaxpr import positions, programs
 from jaxact._probe.elementwise import on_any_array
 from jaxact._probe.run import settings
-
-_JNP = types.SimpleNamespace(**vars(jnp), erf=lax.erf)
-_PIECEWISE = {"select_n", *elementwise.KINKS}
+from jaxact._probe.textbook import by_textbook
 
 
 class Formula(NamedTuple):
@@ -140,7 +134,7 @@ class Reader:
         if dtype.kind == "c" or (keeps_integers and dtype.kind in "iu"):
             return run(*args, **kwargs)
         is_finite = all(given[name] is self._input for name in definition.inputs)
-        y = _defined(definition, run, given, is_finite)
+        y = by_textbook(definition, run, given, is_finite)
         return y.astype(dtype) if jnp.issubdtype(dtype, jnp.floating) else y
 
 
@@ -155,66 +149,3 @@ def _floats(jaxpr: programs.Jaxpr) -> Iterator[np.generic]:
         is_plain = not programs.is_mutable(jax.typeof(array))
         if is_plain and jnp.issubdtype(array.dtype, jnp.floating):
             yield from np.ravel(array)[:MAX_OPERATIONS]
-
-
-def _defined(
-    definition: Definition,
-    run: Callable[..., Array],
-    given: dict[str, Any],
-    is_finite: bool,
-) -> Array:
-    """An activation in float64: its textbook formula, wherever that says what it is.
-
-    It does not give the limits at the infinities, or the slope at a kink. There the
-    activation's own code stands.
-    """
-    traced = [n for n in definition.parameters if isinstance(given[n], jax.core.Tracer)]
-    arrays = {n: jnp.asarray(given[n], float) for n in (*definition.inputs, *traced)}
-
-    def code(arrays: dict[str, Array]) -> Array:
-        with watcher(None):
-            return run(**given | arrays)
-
-    def textbook(arrays: dict[str, Array]) -> Array:
-        return _textbook(definition, given | arrays, traced)
-
-    @jax.custom_jvp
-    def value(arrays: dict[str, Array]) -> Array:
-        if is_finite:
-            return textbook(arrays)
-        inputs = {name: arrays[name] for name in definition.inputs}
-        finite = functools.reduce(operator.and_, map(jnp.isfinite, inputs.values()))
-        has_nan = functools.reduce(operator.or_, map(jnp.isnan, inputs.values()))
-        # The code gets no finite input, so that little is left of its formula.
-        rest = {name: jnp.where(finite, math.nan, x) for name, x in inputs.items()}
-        limit = jnp.where(has_nan, math.nan, code(arrays | rest))
-        return jnp.where(finite, textbook(arrays), limit)
-
-    @value.defjvp
-    def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
-        steps = programs.equations(programs.trace(textbook, *primals))
-        is_smooth = _PIECEWISE.isdisjoint(map(programs.kind, steps))
-        slope = jax.jvp(textbook if is_smooth else code, primals, tangents)[1]
-        return value(*primals), slope
-
-    y: Array = value(arrays)
-    return y
-
-
-def _textbook(
-    definition: Definition, given: dict[str, Any], traced: list[str]
-) -> Array:
-    """It is NaN where a traced parameter is outside its domain."""
-    options = {n: given[n] for n in definition.having(Role.FLAG, Role.STATIC)}
-    for name in definition.parameters:
-        # As arrays, so that Python rounds no product of two parameters.
-        options[name] = None if given[name] is None else jnp.asarray(given[name], float)
-    tests = [definition.arguments[n].domain.holds(options[n]) for n in traced]
-    for name in definition.parameters if traced else ():
-        if (low := definition.arguments[name].domain.not_below) is not None:
-            tests.append(options[low] <= options[name])
-    plain: Any = definition.claims[0].textbook
-    y: Array = plain(_JNP, *(given[name] for name in definition.inputs), **options)
-    return (
-        jnp.where(functools.reduce(operator.and_, tests), y, math.nan) if tests else y
-    )

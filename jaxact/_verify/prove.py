@@ -1,29 +1,28 @@
 """Guaranteed bounds on an activation, and proofs of its range and its slope."""
 
+import dataclasses
 import math
 import sys
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import numpy as np
+from jax.typing import DTypeLike
 
 from jaxact._core.naming import title
 from jaxact._exact.intervals import Interval
-from jaxact._exact.nodes import Node
+from jaxact._exact.nodes import Node, NoRule, NotElementwise
 from jaxact._exact.proof import Proof
-from jaxact._exact.search import WORK, Ends, Outcome, Search
-from jaxact._probe.curve import resolve
-from jaxact._probe.formula import formula
-from jaxact._probe.run import EVERYWHERE, Domain, ends
+from jaxact._exact.search import WORK, Ends, Search
+from jaxact._exact.specials import with_finite_infinities
+from jaxact._probe.curve import curve
+from jaxact._probe.run import EVERYWHERE, Domain, ends, float_types
 from jaxact._probe.target import Target
+from jaxact._verify import every_input
+from jaxact._verify.limit import Limit, claims, interval
+from jaxact._verify.premises import WITHIN_FLOAT64, premises
 
 _TOLERANCE = 2e-10
 _LARGEST = sys.float_info.max
-
-
-class _Limit(NamedTuple):
-    """sign · (the derivative of this order) is at most `ceiling`."""
-
-    order: int
-    sign: int
-    ceiling: float
 
 
 def _within_float64(domain: Domain) -> Ends:
@@ -62,9 +61,12 @@ def enclose(
             f"`order` must be 0 for the value or 1 for the slope, got {order!r}."
         )
     _check_work(work)
-    region, (root, obstacle, _) = _within_float64(domain), formula(resolve(fn))
-    if root is None:
-        raise ValueError(_no_rule(fn, obstacle))
+    region = _within_float64(domain)
+    try:
+        root = premises(fn).root
+        root = root if order else with_finite_infinities(root)
+    except NoRule as obstacle:
+        raise ValueError(_no_rule(fn, obstacle)) from None
     below, above = (
         Search(root * sign, order).run((region,), tolerance=_TOLERANCE, work=work).top
         for sign in (-1, 1)
@@ -74,10 +76,15 @@ def enclose(
     return Interval(below.neg(exact=True), above).floats()
 
 
-def _no_rule(fn: Target, obstacle: str) -> str:
+def _no_rule(fn: Target, obstacle: NoRule) -> str:
+    if isinstance(obstacle, NotElementwise):
+        return (
+            f"{title(fn)} may not be elementwise, because it uses {obstacle}. Make "
+            "each output depend on its own input only, whatever the array's shape."
+        )
     return (
         f"There is no exact rule for {obstacle}, which {title(fn)} uses. Write it with "
-        "arithmetic, comparisons and elementary functions."
+        "arithmetic, comparisons and elementary functions, or give `prove` a `dtype`."
     )
 
 
@@ -88,12 +95,14 @@ def prove(
     monotonic: Literal[True, "increasing", "decreasing"] | None = None,
     lipschitz: float | None = None,
     domain: Domain = EVERYWHERE,
+    dtype: DTypeLike | None = None,
     work: int = WORK,
 ) -> Proof:
-    """Prove or refute claims about an activation, for every real input in a domain.
+    """Prove or refute claims about an activation, for every input in a domain.
 
-    The claims are about its formula over the real numbers; `audit` measures how far
-    rounding takes the code from that. Each claim includes that the formula is defined.
+    The claims are about its formula over the real numbers, and each includes that the
+    formula is defined. With a `dtype` they are about its compiled code instead, and
+    each includes that no value is NaN.
 
     Args:
         fn: An elementwise JAX callable, or a registered name.
@@ -102,88 +111,68 @@ def prove(
             rises.
         lipschitz: |f(a) − f(b)| is at most this times |a − b|.
         domain: The least and the greatest input. The default is all that float64 spans.
-        work: How many operations on intervals each bound may take.
+        dtype: Run the code on every finite input of this type: float32, which shows a
+            progress bar, bfloat16, float16, float8_e4m3fn or float8_e5m2.
+        work: How many operations on intervals each bound on a formula may take.
 
     >>> jaxact.prove("sigmoid", range=(0, 1), monotonic=True, lipschitz=0.25).verdict
     'proved'
     >>> found = jaxact.prove("gelu", monotonic=True)
     >>> found.verdict, found.witness
     ('refuted', -1.0)
+    >>> jaxact.prove("sigmoid", range=(0, 1), dtype="bfloat16").verdict
+    'proved'
     """
-    claims = _claims(range, monotonic, lipschitz)
+    given = claims(range, monotonic, lipschitz)
+    limits = [limit for parts in given.values() for limit in parts]
     _check_work(work)
-    region, (root, obstacle, _) = _within_float64(domain), formula(resolve(fn))
-    where = "" if region == (-_LARGEST, _LARGEST) else f" for x in {_show(region)}"
-    claim = f"{title(fn)} {' and '.join(claims)}{where}"
-    if root is None:
+    region = _within_float64(domain)
+    where = "" if region == (-_LARGEST, _LARGEST) else f" for x in {interval(region)}"
+    (held,) = [None] if dtype is None else float_types([dtype], every_input.DTYPES)
+    subject = title(fn) if held is None else f"{title(fn)} in {held}"
+    claim = f"{subject} {' and '.join(given)}{where}"
+    try:
+        if held is not None:
+            return every_input.settle(claim, fn, limits, held, region)
+        root, assumptions = premises(fn)
+    except NoRule as obstacle:
         return Proof(claim, "undecided", _no_rule(fn, obstacle), interval=region)
     result = Proof(claim, "proved")
-    for limit in (limit for limits in claims.values() for limit in limits):
-        found = _decide(claim, root, limit, region, work)
+    for limit in limits:
+        found = _decide(claim, fn, root, limit, region, work)
         if found.verdict == "refuted":
-            return found
+            return dataclasses.replace(found, assumptions=assumptions)
         result = result and found  # The first that is undecided stays.
-    return result
+    if result and region != ends("domain", domain):
+        assumptions += (WITHIN_FLOAT64,)
+    return dataclasses.replace(result, assumptions=assumptions)
 
 
-def _claims(
-    bounds: tuple[float, float] | None, monotonic: object, lipschitz: float | None
-) -> dict[str, list[_Limit]]:
-    """Each claim in words, with the limits that make it up."""
-    claims = {}
-    if bounds is not None:
-        low, high = ends("range", bounds)
-        claims[f"stays in {_show((low, high))}"] = [
-            _Limit(0, -1, -low),
-            _Limit(0, 1, high),
-        ]
-    if monotonic is True or monotonic == "increasing":
-        claims["never falls"] = [_Limit(1, -1, 0)]
-    elif monotonic == "decreasing":
-        claims["never rises"] = [_Limit(1, 1, 0)]
-    elif monotonic is not None:
-        raise ValueError(
-            f'`monotonic` must be True, "increasing" or "decreasing", got '
-            f"{monotonic!r}. To show that it is neither, have each direction refuted."
-        )
-    if lipschitz is not None:
-        if not 0 <= (most := float(lipschitz)) < math.inf:
-            raise ValueError(f"`lipschitz` must be finite and at least 0, got {most}.")
-        claims[f"is {most!r}-Lipschitz"] = [_Limit(1, sign, most) for sign in (1, -1)]
-    if not claims:
-        raise TypeError("Give something to prove: `range`, `monotonic` or `lipschitz`.")
-    return claims
-
-
-def _show(ends: Ends) -> str:
-    return f"[{ends[0]!r}, {ends[1]!r}]"
-
-
-def _decide(claim: str, root: Node, limit: _Limit, region: Ends, work: int) -> Proof:
+def _decide(
+    claim: str, fn: Target, root: Node, limit: Limit, region: Ends, work: int
+) -> Proof:
     search = Search(root * limit.sign, limit.order)
     found = search.run((region,), ceiling=limit.ceiling, work=work)
     if found.undefined:
-        (x,) = found.undefined
-        return Proof(claim, "refuted", f"It is undefined at x = {x!r}.", x)
+        return _undefined(claim, fn, *found.undefined)
     if found.witness and found.reached > limit.ceiling:
-        return Proof(claim, "refuted", _failure(found, limit), found.witness[0])
+        (x,) = found.witness
+        what = ("the value is", "a secant has the slope")[limit.order]
+        reason = f"At x = {x!r} {what} {limit.shown(found.reached)}."
+        return Proof(claim, "refuted", reason, x)
     if found.resisted:
         (part,) = found.resisted
-        what = ("value", "slope")[limit.order]
-        side = "at most" if limit.sign > 0 else "at least"
-        goal = f"the {what} is {side} {limit.sign * limit.ceiling + 0.0!r}"
-        reason = f"For x in {_show(part)}, it was not shown that {goal}."
+        reason = f"For x in {interval(part)}, it was not shown that {limit}."
         return Proof(claim, "undecided", reason, interval=part)
     return Proof(claim, "proved")
 
 
-def _failure(found: Outcome, limit: _Limit) -> str:
-    assert found.witness
-    what = ("the value is", "a secant has the slope")[limit.order]
-    y = limit.sign * float(found.reached)
-    shown = (
-        f"{y!r}"
-        if math.isclose(y, limit.sign * limit.ceiling, rel_tol=1e-6)
-        else f"{y:.7g}"
-    )
-    return f"At x = {found.witness[0]!r} {what} {shown}."
+def _undefined(claim: str, fn: Target, x: float) -> Proof:
+    """The formula has no value at `x`. That refutes a claim if the code agrees."""
+    y = float(curve(fn)(np.array([x]))[0, 0])
+    if math.isfinite(y):
+        reason = (
+            f"Its formula is undefined at x = {x!r}, but its code gives {y!r} there."
+        )
+        return Proof(claim, "undecided", reason, interval=(x, x))
+    return Proof(claim, "refuted", f"It is undefined at x = {x!r}, and gives {y!r}.", x)
