@@ -17,6 +17,7 @@ from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
 from jaxact._exact import rules
+from jaxact._exact.constants import require_sound_constants
 from jaxact._exact.nodes import ONE, ZERO, Node, NotElementwise, constant
 from jaxact._exact.nodes import NoRule as NoRule
 from jaxact._exact.rules import JAX_FUNCTIONS as JAX_FUNCTIONS
@@ -121,6 +122,7 @@ class Lowering:
         atoms = programs.opened(jaxpr).invars[-len(variables) :]
         inputs = [np.full(_shape(a), v) for a, v in zip(atoms, variables, strict=True)]
         result: Node = self._read(self._call(jaxpr, inputs)[0]).item()
+        require_sound_constants(result)
         return result
 
     def equation(self, eqn: Equation, operands: list[Any]) -> list[Any]:

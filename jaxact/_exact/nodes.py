@@ -7,12 +7,13 @@ which replaces a cancelling pair of operations by one function.
 import itertools
 import math
 import operator
+import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable
 from fractions import Fraction
 from typing import Any
 
-_numbers = itertools.count()
+_numbers, _lock = itertools.count(), threading.RLock()
 _built: "weakref.WeakValueDictionary[Hashable, Node]" = weakref.WeakValueDictionary()
 
 
@@ -86,8 +87,10 @@ Operand = Node | float
 
 def node(op: str, *args: Node, param: Any = None) -> Node:
     """The one node with this operation and these arguments."""
-    if (found := _built.get(key := (op, args, param))) is None:
-        found = _built[key] = Node(op, args, param)
+    key = op, args, param
+    with _lock:
+        if (found := _built.get(key)) is None:
+            found = _built[key] = Node(op, args, param)
     return found
 
 

@@ -19,7 +19,6 @@ from jaxact._exact.nodes import (
     PI,
     ZERO,
     Node,
-    NoRule,
     Operand,
     above,
     call,
@@ -29,8 +28,6 @@ from jaxact._exact.specials import either, extended, is_special
 from jaxact._exact.trees import where
 
 INF, NAN = math.inf, math.nan
-# A computed exponent this near to a whole number may be one after its rounding.
-_NEARLY_WHOLE = 2.0**-20
 
 
 def _stand_in(value: Operand) -> float:
@@ -146,8 +143,6 @@ def _power(base: Node, exponent: Node) -> Node:
     if exponent.op == "constant" and math.isfinite(exponent.param):
         return _fixed_power(base, exponent.param)
     may_be_negative = extent(base).low < 0 or _is_finite(base) is not ONE
-    if may_be_negative and _is_nearly_whole(exponent):
-        raise NoRule("a power whose exponent is whole only as it is rounded")
 
     def is_whole(u: Node) -> Node:
         return _eq(_floor(u), u)  # An infinity counts as whole and even.
@@ -165,13 +160,6 @@ def _power(base: Node, exponent: Node) -> Node:
     if may_be_negative:
         power = where(_lt(base, 0), if_negative, power)
     return where(_eq(exponent, 0), 1, where(_eq(base, 1), 1, power))
-
-
-def _is_nearly_whole(u: Node) -> bool:
-    low, high = extent(u).floats()
-    if u.varies or not math.isfinite(low):
-        return False
-    return max(abs(low - round(low)), high - low) < _NEARLY_WHOLE
 
 
 def _hypot(a: Node, b: Node) -> Node:

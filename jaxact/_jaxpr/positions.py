@@ -97,7 +97,8 @@ def _axes(atom: Any) -> list[str]:
 
 
 def _keeps_positions(eqn: Equation) -> bool:
-    kind = programs.kind(eqn)
+    if (kind := programs.kind(eqn)) in OPAQUE:
+        return False
     arrays = [_axes(atom) for atom in (*eqn.invars, *eqn.outvars)]
     for axes in arrays:
         # An axis that stands twice pairs every entry with every other.

@@ -1,12 +1,15 @@
-"""The range and the order that each activation claims, proved for every real input."""
+"""The range and the order that each activation claims, proved for every input."""
 
 import math
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
 
 import jaxact
 from tests.support.catalogue import ELEMENTWISE, each
 
-# Far to the left its slope is a difference of two terms that nearly cancel.
-UNDECIDED = {"squareplus": (-1e3, math.inf)}
+SLOW_DTYPES = "float16", "float8_e4m3fn", "float8_e5m2"
 
 
 def inside(record):
@@ -15,14 +18,27 @@ def inside(record):
 
 
 @each(ELEMENTWISE)
-def test_the_claimed_range_is_proved(record):
-    assert jaxact.prove(record, range=record.claims.range, domain=inside(record))
+def test_the_formula_has_its_claimed_range_and_order(record):
+    claims, domain = record.claims, inside(record)
+    rising = claims.monotonic or None
+    assert jaxact.prove(record, range=claims.range, monotonic=rising, domain=domain)
+    if not rising:
+        assert jaxact.prove(record, monotonic=True, domain=domain).verdict == "refuted"
 
 
 @each(ELEMENTWISE)
-def test_monotonicity_is_proved_or_refuted_as_claimed(record):
-    found = jaxact.prove(record, monotonic=True, domain=inside(record))
-    if record.name in UNDECIDED:
-        assert found.verdict == "undecided"
-        found = jaxact.prove(record, monotonic=True, domain=UNDECIDED[record.name])
-    assert found.verdict == ("proved" if record.claims.monotonic else "refuted")
+@pytest.mark.parametrize(
+    "dtype",
+    ["bfloat16", *(pytest.param(d, marks=pytest.mark.slow) for d in SLOW_DTYPES)],
+)
+def test_the_code_has_its_claimed_range_and_order(record, dtype):
+    """An end of the range that the dtype does not hold is rounded, as the values are."""
+    claims = record.claims
+    held = np.clip(claims.range, *np.array([-1, 1]) * float(jnp.finfo(dtype).max))
+    rounded = np.where(
+        np.isinf(claims.range), claims.range, held.astype(dtype).astype(float)
+    )
+    rising = claims.monotonic or None
+    assert jaxact.prove(
+        record, range=rounded, monotonic=rising, domain=claims.domain, dtype=dtype
+    )

@@ -40,6 +40,10 @@ def _at_one_point(root, tree, ball):
         finite = set()
         _follow(root, ball, set(), finite)
         found += [ball[n] for n in finite]
+        # A ball cannot hold "a number or none", which a coin further down may give.
+        has_coin = any(n.op == "coin" for n in reached)
+        if has_coin and not any(ball[n].is_finite() for n in finite):
+            return None
     return found
 
 

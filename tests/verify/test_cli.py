@@ -144,12 +144,44 @@ def test_check_takes_a_range_for_a_parameter(run):
         ("gelu --decreasing --domain -1e1 -1", 0, ["proved"]),
         ("mine.py:noisy --range -inf 0 --domain -inf 0", 0, ["proved"]),
         ("silu --lipschitz 1.1 --work 100", 3, ["undecided"]),
+        (
+            "mine.py:capped(top=0.1) --range -inf 0.1 --dtype float16 --dtype bfloat16",
+            1,
+            ["proved", "refuted"],
+        ),
     ],
 )
 def test_prove(run, args, status, verdicts):
     found = run("prove", *args.split(), "--json", status=status)
     assert [proof["verdict"] for proof in found] == verdicts
     assert run("prove", *args.split(), status=status).startswith(verdicts[0])
+
+
+def test_a_repeated_option_is_an_error(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["prove", "tanh", "--range", "0", "1", "--range", "-1", "1"])
+    assert "--range is given twice" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import helper\ndef f(x): return helper.g(x)",
+        "def f(x):\n from helper import g\n return g(x)",
+        "from package.inner import g as f",
+    ],
+)
+def test_each_target_gets_the_modules_of_its_own_folder(run, tmp_path, source):
+    for folder, scale in ("a", 1), ("b", 5):
+        (tmp_path / folder / "package").mkdir(parents=True)
+        (tmp_path / folder / "act.py").write_text(source)
+        for file in "helper.py", "package/inner.py":
+            helper = f"import jax\ndef g(x): return {scale} * jax.lax.tanh(x)"
+            (tmp_path / folder / file).write_text(helper)
+    targets, path = ("a/act.py:f", "b/act.py:f", "a/act.py:f"), list(sys.path)
+    found = run("prove", *targets, "--range", "-1", "1", "--json", status=1)
+    assert [proof["verdict"] for proof in found] == ["proved", "refuted", "proved"]
+    assert ("helper" in sys.modules, sys.path) == (False, path)
 
 
 def test_plot_names_the_file_that_it_wrote(run, tmp_path):

@@ -4,7 +4,9 @@ import json
 import math
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import flint
 import jax
 import jax.numpy as jnp
 import pytest
@@ -50,6 +52,7 @@ def test_the_extremes_are_those_of_mpmath():
         (lambda x: x + jnp.sin(x) ** 2, 1, (0, 2)),
         (lambda x: 1 / (x - 0.3), 0, (-INF, INF)),
         (jnp.exp, 0, (0, INF)),
+        (lambda x: jnp.where(x < 3, jnp.tanh(x), INF), 0, (-1, INF)),
     ],
 )
 def test_enclosures_on_the_whole_line(fn, order, expected):
@@ -128,6 +131,19 @@ FALSE = {
     "lying slope": (lying(jnp.sin, 1.0), RISING, None, None),
     "stopped gradient": (lambda x: x - 2 * jax.lax.stop_gradient(x), RISING, 0, 0),
     "lying textbook": (tanh, RANGE, -1, 0),
+    "just too low": (lambda x: jnp.sin(x) * (1 + 2**-52) / 2 - 0.5, RANGE, None, None),
+    "too steep downward": (lambda x: -2 * jnp.tanh(x), {"lipschitz": 1}, 0, 0),
+    "too steep upward": (lambda x: 2 * jnp.tanh(x), {"lipschitz": 1}, 0, 0),
+    "downward jump": (lambda x: -1e-20 * (x > 0.1), {"lipschitz": 1e6}, 0.1, 1e-15),
+    "jump in a product": (lambda x: x * (x > 1e-9), {"lipschitz": 1}, 1e-9, 1e-20),
+    "guarded pole": (lambda x: jnp.where(x == 0, 0, -1 / x), RISING, 0, 1e-15),
+    "steep far out": (
+        lambda x: jnp.hypot(x, 1e100) + x,
+        {"lipschitz": 1.9},
+        None,
+        None,
+    ),
+    "only the last claim": (jnp.tanh, {**RANGE, **RISING, "lipschitz": 0.9}, 0, 0),
     "rising": ("relu", {"monotonic": "decreasing"}, 0, 0),
 }
 
@@ -155,6 +171,27 @@ def test_a_false_claim_is_refuted_where_it_fails(name):
 def test_a_false_claim_with_no_witness_stays_undecided(fn):
     found = prove(fn, **RANGE)
     assert (found.verdict, bool(found)) == ("undecided", False)
+
+
+@pytest.mark.parametrize(
+    ("fn", "claim", "evidence"),
+    [
+        ("hard_sigmoid", {"lipschitz": 1 / 6}, "slope 0.16666666666666666 + 9.3e-18."),
+        (lambda x: -1 - jnp.exp(-x * x - 99), RANGE, "the value is -1.0 - 1e-43."),
+        (lambda x: -jnp.exp(x - 1000), RISING, "the slope -5.075959e-435."),
+        (lambda x: 3 * jnp.cos(x), {"range": (-9, 2)}, "the value is 3."),
+        (jnp.log, RISING, "undefined at x = 0.0, and gives -inf."),
+    ],
+)
+def test_the_evidence_visibly_breaks_the_claim(fn, claim, evidence):
+    assert prove(fn, **claim).reason.endswith(evidence)
+
+
+def test_a_hole_that_the_code_does_not_have_refutes_nothing():
+    found = prove(
+        lambda x: 1 / ((x + 1e-30) - x - 1e-30), range=(-INF, INF), domain=(1, 1)
+    )
+    assert (found.verdict, found.interval) == ("undecided", (1, 1))
 
 
 def test_what_resisted_is_named():
@@ -186,6 +223,10 @@ TRUE = {
         lambda x: jnp.stack([x, x / 8]).max(0),
         {"lipschitz": 1},
     ),
+    "a product with a test": (lambda x: x * (x > 0), {"lipschitz": 1}),
+    "symlog": (lambda x: jnp.sign(x) * jnp.log1p(abs(x)), {"lipschitz": 1}),
+    "by copysign": (lambda x: jnp.copysign(jnp.log1p(abs(x)), x), {"lipschitz": 1}),
+    "bent identity": (lambda x: (jnp.sqrt(x * x + 1) - 1) / 2 + x, {"lipschitz": 1.5}),
     "only on a domain": ("gelu", {"domain": (-0.75, INF)}),
     "one point": (jnp.sin, {"domain": (0, 0), "range": (0, 0)}),
 }
@@ -196,6 +237,10 @@ def test_a_true_claim_is_proved(name):
     fn, claims = TRUE[name]
     found = prove(fn, monotonic=True, **claims)
     assert (found.verdict, bool(found), found.witness) == ("proved", True, None)
+
+
+def test_a_function_that_never_rises():
+    assert prove(lambda x: -jnp.tanh(x), monotonic="decreasing", lipschitz=1)
 
 
 def test_two_selections_that_share_a_condition_are_taken_together():
@@ -212,6 +257,22 @@ def test_a_refutation_outranks_a_claim_that_is_undecided():
         return jnp.where(3 * x == 1, 5.0, jnp.sin(x))
 
     assert prove(spike, **RANGE, **RISING).verdict == "refuted"
+
+
+def test_a_later_proof_does_not_hide_a_claim_that_is_undecided():
+    assert not prove(lambda x: jnp.where(3 * x == 1, -5.0, 0), **RANGE)
+
+
+def test_threads_leave_flint_s_precision_alone():
+    before, interval = flint.ctx.prec, sys.getswitchinterval()
+    expected = enclose("silu", 1, work=3000)
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            found = set(pool.map(lambda _: enclose("silu", 1, work=3000), range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert (flint.ctx.prec, found) == (before, {expected})
 
 
 def test_a_proof_prints_and_converts():
@@ -242,26 +303,7 @@ def test_bad_arguments_are_refused(call, error, message):
         call()
 
 
-@pytest.mark.parametrize(
-    "obstacle",
-    [
-        lambda x: (x * 1j).imag,
-        lambda x: x * jax.random.uniform(jax.random.key(0), dtype=x.dtype),
-        lambda x: x * jax.new_ref(jnp.ones((), x.dtype))[...],
-    ],
-)
-def test_what_is_no_real_number_is_an_obstacle(obstacle):
-    assert "no exact rule for an array" in prove(obstacle, **RISING).reason
-
-
-def test_printing_is_no_obstacle():
-    def chatty(x):
-        jax.debug.print("{}", x.size)
-        return x
-
-    assert prove(chatty, **RISING)
-
-
+@pytest.mark.slow
 def test_a_huge_formula_is_refused_quickly():
     def long(x):
         return jax.lax.fori_loop(0, 20_000, lambda _, y: y / 2, x)

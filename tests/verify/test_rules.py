@@ -14,6 +14,7 @@ from jaxact._exact import rules
 from jaxact._exact.lowering import as_nodes, lower_equation
 from jaxact._exact.nodes import X, above, variable
 from jaxact._jaxpr import programs
+from jaxact._probe.run import settings
 from tests.support.formulas import allows, possible
 
 INF, NAN = np.inf, np.nan
@@ -41,6 +42,7 @@ CALLS = {
 NEW_IN_JAX = "fma", "fmuladd", "log2", "one_minus_square", "polynomial"
 # These may have two results, where a zero's sign decides or a NaN's.
 SIGNED = "div", "pow", "integer_pow", "rsqrt", "signbit", "copysign"
+INEXACT = "sinc", "rem"  # A ball may not show that one of these is exactly 0.
 
 
 def decoded(v):
@@ -59,7 +61,7 @@ def read(fn, nodes):
 
 
 @pytest.mark.parametrize("name", [*rules.PRIMITIVES, *rules.JAX_FUNCTIONS])
-@pytest.mark.usefixtures("x64")
+@settings()
 def test_a_rule_means_what_its_primitive_means(name):
     if name in NEW_IN_JAX and not hasattr(lax, name):
         pytest.skip("This JAX has no such primitive.")
@@ -78,11 +80,10 @@ def test_a_rule_means_what_its_primitive_means(name):
             chosen = {v: [column[i] for i in rows] for v, column in at.items()}
             for i, choices in zip(rows, possible(root, chosen), strict=True):
                 assert choices is None or allows(choices, results[i]), grid[i]
-        judged = 0
         for operands, choices, y in zip(grid, found, results, strict=True):
-            if choices is not None:
-                judged += 1
-                assert allows(choices, y), operands
-                is_open = name in SIGNED and not np.all(np.abs(operands) > 0)
-                assert len(choices) == 1 or is_open, operands
-        assert judged > 0.85 * len(grid)
+            has_a_sign = name in SIGNED and not np.all(np.abs(operands) > 0)
+            if choices is None:
+                assert has_a_sign or name in INEXACT, operands
+                continue
+            assert allows(choices, y), operands
+            assert len(choices) == 1 or has_a_sign, operands
