@@ -1,5 +1,6 @@
 """Enclose a formula or its derivative, while its variables range over intervals."""
 
+import contextlib
 import operator
 import sys
 import weakref
@@ -8,13 +9,17 @@ from collections.abc import Mapping, MutableMapping
 from jaxact._exact import intervals
 from jaxact._exact.functions import Function, function_of, number, precision
 from jaxact._exact.intervals import EVERYTHING, NOT_NEGATIVE, NOTHING, Interval
-from jaxact._exact.nodes import ZERO, Node, constant
+from jaxact._exact.nodes import ZERO, Node, X, constant
 
 # How many of a node's arguments are needed whatever their values are.
 _EAGER = {"above": 2, "piece": 2, "impulse": 2, "chain": 1}
 MAX_ASSUMPTIONS = 3  # Each doubles the work, and without one a bound is only wider.
 _ANY_FLOAT = intervals.between(-sys.float_info.max, sys.float_info.max)
-_extents: "MutableMapping[Node, Interval]" = weakref.WeakKeyDictionary()
+# What `extent` has found for each sign of x, which shows that 4x · x is not negative.
+_extents = [
+    weakref.WeakKeyDictionary({X: intervals.overlap(_ANY_FLOAT, side)})
+    for side in (NOT_NEGATIVE, intervals.negate(NOT_NEGATIVE))
+]
 
 
 class Undefined(ArithmeticError):
@@ -185,7 +190,10 @@ class Box:
 
 def extent(root: Node) -> Interval:
     """An enclosure for every input."""
-    box = Box({})
-    box._known = _extents  # A formula asks for many of its nodes as it is built.
-    with precision(64):
-        return box.or_everything(root)
+    found = []
+    for known in _extents:
+        box = Box({})
+        box._known = known
+        with precision(64), contextlib.suppress(Undefined):
+            found.append(box[root])
+    return intervals.hull(found[0], found[-1]) if found else EVERYTHING

@@ -12,6 +12,7 @@ So on an interval, a derivative bounds every difference quotient, across jumps t
 """
 
 import functools
+import math
 from collections.abc import Mapping
 
 from jaxact._exact.functions import function_of
@@ -120,7 +121,7 @@ def factored(root: Node, sign: int) -> Node:
                 k = max(parts[a][0], parts[b][0])
                 parts[n] = k, over(k, a) + over(k, b)
             case "above", (p, q, a, b):
-                k = max((parts[v][0] for v in (a, b) if v is not ZERO), default=0)
+                k = max((parts[v][0] for v in (a, b) if _has_a_size(v)), default=0)
                 parts[n] = k, above(over(0, p), over(0, q), over(k, a), over(k, b))
             case "neg", (a,):
                 parts[n] = parts[a][0], -parts[a][1]
@@ -138,6 +139,11 @@ def factored(root: Node, sign: int) -> Node:
             case _:
                 parts[n] = 0, node(n.op, *(over(0, a) for a in n.args), param=n.param)
     return over(0, root)
+
+
+def _has_a_size(u: Node) -> bool:
+    """Any power of x may be taken out of 0, and out of what is undefined."""
+    return u is not ZERO and (u.op != "constant" or math.isfinite(u.param))
 
 
 def _is_exact(k: float, exponent: float) -> bool:

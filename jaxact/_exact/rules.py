@@ -50,9 +50,9 @@ _exp, _log, _floor = (functools.partial(_function, n) for n in ("exp", "log", "f
 
 def _divide(a: Node, b: Node) -> Node:
     def irregular(top: Operand, bottom: Operand) -> Operand:
-        if not is_special(bottom):
+        if not math.isinf(_stand_in(bottom)):
             return a / b
-        return 0.0 if math.isinf(_stand_in(bottom)) and not is_special(top) else NAN
+        return NAN if is_special(top) else 0.0
 
     return extended(a / b, irregular, a, b)
 

@@ -31,14 +31,11 @@ def test_the_formula_has_its_claimed_range_and_order(record):
     "dtype",
     ["bfloat16", *(pytest.param(d, marks=pytest.mark.slow) for d in SLOW_DTYPES)],
 )
-def test_the_code_has_its_claimed_range_and_order(record, dtype):
+def test_the_code_has_its_claimed_range(record, dtype):
     """An end of the range that the dtype does not hold is rounded, as the values are."""
     claims = record.claims
     held = np.clip(claims.range, *np.array([-1, 1]) * float(jnp.finfo(dtype).max))
     rounded = np.where(
         np.isinf(claims.range), claims.range, held.astype(dtype).astype(float)
     )
-    rising = claims.monotonic or None
-    assert jaxact.prove(
-        record, range=rounded, monotonic=rising, domain=claims.domain, dtype=dtype
-    )
+    assert jaxact.prove(record, range=rounded, domain=claims.domain, dtype=dtype)

@@ -180,7 +180,7 @@ def test_a_false_claim_with_no_witness_stays_undecided(fn):
         (lambda x: -1 - jnp.exp(-x * x - 99), RANGE, "the value is -1.0 - 1e-43."),
         (lambda x: -jnp.exp(x - 1000), RISING, "the slope -5.075959e-435."),
         (lambda x: 3 * jnp.cos(x), {"range": (-9, 2)}, "the value is 3."),
-        (jnp.log, RISING, "undefined at x = 0.0, and gives -inf."),
+        (jnp.log, RANGE, "undefined at x = 0.0, and gives -inf."),
     ],
 )
 def test_the_evidence_visibly_breaks_the_claim(fn, claim, evidence):

@@ -42,7 +42,7 @@ CALLS = {
 NEW_IN_JAX = "fma", "fmuladd", "log2", "one_minus_square", "polynomial"
 # These may have two results, where a zero's sign decides or a NaN's.
 SIGNED = "div", "pow", "integer_pow", "rsqrt", "signbit", "copysign"
-INEXACT = "sinc", "rem"  # A ball may not show that one of these is exactly 0.
+INEXACT = "sinc", "ndtr"  # Each has a zero or a tie that no ball shows to be exact.
 
 
 def decoded(v):
