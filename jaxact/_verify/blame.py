@@ -25,6 +25,8 @@ from jaxact._verify.culprit import IN_FLOAT32, Culprit, Walk
 from jaxact._verify.fault import Fault
 from jaxact._verify.shadow import Shadow
 
+_SAME = 1e-5  # Functions this close differ only in how a constant was rounded.
+
 
 class Blame:
     """Finds the causes of one function's faults in one dtype.
@@ -52,10 +54,11 @@ class Blame:
     def _built_in(self) -> str:
         """The name of jaxact's own form of this function, if it has one."""
         values = curve(self._fn)(catalogue.PROBES.astype(np.float64))[0]
-        match = catalogue.match(values, self._constants, tolerance=1e-5)
+        match = catalogue.match(values, self._constants, _SAME)
         if match is None or match.func is getattr(self._fn, "func", self._fn):
             return ""
-        return f"jaxact.{title(match)}"
+        is_same = catalogue.has_same_slope(self._fn, match, _SAME, np.float64)
+        return f"jaxact.{title(match)}" if is_same else ""
 
     def fault(self, symptom: str, order: int, x: float) -> Fault:
         """The cause of a wrong value (order 0) or slope (order 1) at `x`."""
