@@ -59,9 +59,9 @@ if TYPE_CHECKING:
     from jaxact._probe.scan import Worst as Worst
     from jaxact._verify.audit import Audit as Audit
     from jaxact._verify.audit import audit as audit
+    from jaxact._verify.cost import Cost as Cost
     from jaxact._verify.describe import describe as describe
     from jaxact._verify.description import Comparison as Comparison
-    from jaxact._verify.description import Cost as Cost
     from jaxact._verify.description import Description as Description
     from jaxact._verify.fault import Fault as Fault
     from jaxact._verify.prove import enclose as enclose

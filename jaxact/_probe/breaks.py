@@ -19,7 +19,6 @@ from jaxact._probe.curve import Curve
 from jaxact._probe.rounding import noise, precision, roundest, scale
 from jaxact._probe.run import Floats, Mask
 
-_AROUND = 0.9871, 1.0137  # The ends of a panel around a seam, relative to it.
 _CLOSING_IN = np.outer([-1, 0, 1], 2.0 ** -np.arange(4, 40)).ravel()
 _PARTS = 7  # of a split panel. It is odd, so that the panel's middle is never an edge.
 _FINEST = 1e-10  # The width, relative to max(|x|, 1), at which splitting stops.
@@ -31,8 +30,16 @@ _FARTHER = 8  # and the far look this many times farther.
 # smooth function shrinks to 1/8, and that of a cube root to 1/2.
 _PERSISTS = 0.8
 # Breaks under these shares of the function's size are not reported.
-_LEAST_JUMP, _LEAST_KINK = 1e-7, 1e-6
+LEAST_JUMP, LEAST_KINK = 1e-7, 1e-6
 _RESOLUTION = 1e-6  # Breaks closer together than this count as one.
+
+
+class Breaks(NamedTuple):
+    """The last three fields of a `Survey`."""
+
+    jumps: tuple[float, ...]
+    kinks: tuple[float, ...]
+    poles: Floats
 
 
 class Survey(NamedTuple):
@@ -53,15 +60,12 @@ class Survey(NamedTuple):
     poles: Floats
 
 
-def survey(
-    f: Curve, seams: Sequence[float] = (), peaks: Sequence[float] = ()
-) -> Survey:
+def survey(f: Curve, more: Floats = panels.NONE, peaks: Sequence[float] = ()) -> Survey:
     """Sample a curve that carries its slope, and find its breaks.
 
-    It also searches around `seams`, and samples ever closer to `peaks`.
+    It also searches `more` panels, and samples ever closer to `peaks`.
     """
-    around_seams = panels.nodes(np.sort(np.outer(seams, _AROUND)))
-    x, values, suspects = _refine(f, np.r_[panels.SURVEY, around_seams])
+    x, values, suspects = _refine(f, np.r_[panels.SURVEY, more])
     if peaks:
         near = np.c_[peaks] + np.outer(np.maximum(np.abs(peaks), 1), _CLOSING_IN)
         x = np.union1d(x, near)
@@ -114,7 +118,7 @@ def _sample(f: Curve, x: Floats) -> tuple[Floats, Mask]:
     for order, values in enumerate(y):
         # Rounding x moves a result by its own slope times an ULP.
         steepness = np.median(abs(np.diff(values) / np.diff(x)), axis=1)
-        from_x = precision(f) * steepness * abs(x).max(axis=1)
+        from_x = precision(f.epsilon) * steepness * abs(x).max(axis=1)
         rough |= panels.misfit(values) > noise(f, x, values, order).max(axis=1) + from_x
     return y, rough
 
@@ -156,14 +160,15 @@ def _look(f: Curve, middle: Floats, distance: Floats) -> _Look:
     return _Look(side(-distance), side(distance))
 
 
-def _persists(near: Floats, far: Floats, least: Floats) -> Mask:
+def persists(near: Floats, far: Floats, least: Floats) -> Mask:
+    """Whether a gap is above `least`, and does not fade as one comes closer."""
     return np.asarray((abs(near) > least) & (abs(near) > _PERSISTS * abs(far)))
 
 
 def _pole(near: _Side, far: _Side, rounding: Floats, step: Floats) -> Floats:
     """±inf where the value grows without end on this side, and otherwise 0."""
     # A logarithm, the slowest pole, still grows by over 0.1% of itself in each look.
-    grows = _persists(near.growth, far.growth, rounding + 1e-3 * abs(near.value))
+    grows = persists(near.growth, far.growth, rounding + 1e-3 * abs(near.value))
     # From farther away than this, in a narrow float, any steep curve looks like one.
     return np.where(grows & (step < 0.1), np.copysign(np.inf, near.growth), 0)
 
@@ -174,14 +179,14 @@ def _is_jump(
     """Whether both looks see the same gap in the value."""
     # A kink that is off the panel's middle opens a gap too, of at most this size.
     from_kink = width * (abs(near.left.slope) + abs(near.right.slope))
-    least = rounding + from_kink + _LEAST_JUMP * scale(f)[0]
+    least = rounding + from_kink + LEAST_JUMP * scale(f)[0]
     gaps = near.value_gap, far.value_gap
-    return _persists(*gaps, least) & _persists(*gaps[::-1], rounding)
+    return persists(*gaps, least) & persists(*gaps[::-1], rounding)
 
 
 def _is_kink(near: _Look, far: _Look, rounding: Floats) -> Mask:
     """Whether the slope has a gap, or keeps growing as at a cube root's 0."""
-    found = _persists(near.slope_gap, far.slope_gap, rounding)
+    found = persists(near.slope_gap, far.slope_gap, rounding)
     for inner, outer in zip(near, far, strict=True):
         found |= abs(inner.slope) > 2 * abs(outer.slope) + rounding
     return found
@@ -192,7 +197,7 @@ def _is_faint_kink(f: Curve, near: _Look, suspects: Floats) -> Mask:
     slopes = f(suspects)[1]
     gap = slopes[:, 1] - slopes[:, 0]
     rounding = noise(f, suspects, slopes, 1).max(axis=1)
-    clear = abs(gap) > 8 * rounding + _LEAST_KINK * scale(f)[1]
+    clear = abs(gap) > 8 * rounding + LEAST_KINK * scale(f)[1]
     # Values that were rounded to a narrower type are too coarse to agree or disagree.
     coarse = f.epsilon > np.finfo(np.float64).eps
     return np.asarray(clear & ((abs(near.slope_gap - gap) < abs(gap) / 4) | coarse))

@@ -101,8 +101,10 @@ def has_same_slope(
     allowed = np.where(is_plateau, 0, tolerance * (np.abs(true) + typical))
     with np.errstate(invalid="ignore"):
         agrees = np.abs(own - true) <= allowed
-    has_overflowed = ~np.isfinite(own) & (np.abs(x) > _MAY_OVERFLOW)
-    return bool((agrees | has_overflowed | ~np.isfinite(true)).all())
+    # A tail that ends in inf or NaN may be wrong before that too.
+    for tail in x < -_MAY_OVERFLOW, x > _MAY_OVERFLOW:
+        agrees[:, tail] |= not np.isfinite(own[0, tail]).all()
+    return bool((agrees | ~np.isfinite(true)).all())
 
 
 def _slopes(fn: Activation, x: np.ndarray) -> Floats:

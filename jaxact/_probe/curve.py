@@ -21,6 +21,10 @@ _BATCH = 2048
 _PROBES = np.sin(np.arange(1.0, 41.0)) * np.repeat([1.0, 4.0, 12.0, 100.0], 10)
 
 
+class Untraceable(ValueError):
+    """A callable does not map a traced vector of float64 to another."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Curve:
     """An activation and its first derivatives, compiled for NumPy's float64.
@@ -98,13 +102,15 @@ def _require_uniform(fn: Activation, compiled: Curve) -> None:
     with settings(on_host=True):
         single = _compile(_trace(fn, compiled.name, 0, 1))
         alone = in_batches(single, 1, _PROBES)[0]
-    together = compiled(_PROBES)[0]
+    # They fill a whole batch, so that every position is tried.
+    x, alone = np.resize(_PROBES, _BATCH), np.resize(alone, _BATCH)
+    together = compiled(x)[0]
     slack = min(compiled.epsilon**0.5, 0.02)
     same = np.isclose(together, alone, slack, slack * compiled.size[0], equal_nan=True)
     if not same.all():
         i = same.argmin()
         raise ValueError(
-            f"{compiled.name} is not elementwise: at x = {_PROBES[i]:.6g} it gives "
+            f"{compiled.name} is not elementwise: at x = {x[i]:.6g} it gives "
             f"{alone[i]:.6g} alone and {together[i]:.6g} inside an array. Pass a "
             "function that treats every entry alike."
         )
@@ -119,8 +125,8 @@ def _trace(fn: Activation, name: str, order: int, length: int) -> programs.Jaxpr
     def checked(x: jax.Array) -> jax.Array:
         try:
             y: Any = fn(x)
-        except (TypeError, ValueError, IndexError) as error:
-            raise ValueError(
+        except (TypeError, ValueError, IndexError, AttributeError) as error:
+            raise Untraceable(
                 f"{name} is not elementwise, or not a JAX function of one array: on "
                 f"a traced float64{list(x.shape)} it raised "
                 f"{type(error).__name__} ({str(error).partition(chr(10))[0]}). Write "
@@ -128,7 +134,7 @@ def _trace(fn: Activation, name: str, order: int, length: int) -> programs.Jaxpr
             ) from error
         if getattr(y, "shape", None) != x.shape or jnp.iscomplexobj(y):
             got = jax.typeof(y) if isinstance(y, jax.Array) else type(y).__name__
-            raise ValueError(
+            raise Untraceable(
                 f"{name} is not elementwise: it maps float64{list(x.shape)} to {got}. "
                 "Pass a function that returns one real number for each input."
             )

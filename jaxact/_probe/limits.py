@@ -1,16 +1,23 @@
-"""What a function tends to at -inf and +inf, extrapolated from far-out samples."""
+"""What a function tends to at -inf and +inf.
+
+An enclosure of its formula far out settles that if it is narrow. Otherwise it is
+extrapolated from samples.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from flint import arb
 
-from jaxact._exact import points
-from jaxact._exact.nodes import X
+from jaxact._exact.box import Box
+from jaxact._exact.calculus import derivative, factored
+from jaxact._exact.intervals import Interval, negate, overlap
+from jaxact._exact.nodes import Node, X
+from jaxact._probe.budget import Budget
 from jaxact._probe.curve import Curve
-from jaxact._probe.formula import Formula
 from jaxact._probe.reference import floor
-from jaxact._probe.rounding import roundest, scale, tidy
+from jaxact._probe.rounding import precision, roundest, scale, tidy
 from jaxact._probe.run import Floats
 from jaxact._probe.secants import wrong_slopes
 
@@ -21,6 +28,9 @@ _EXACT_LADDER = LADDER[::2] ** 8
 _SPANS = 16  # The ladder is read in this many spans.
 _NEGLIGIBLE = 1e-8  # A limit under this share of the function's size reads as 0.
 _SIX_DIGITS = 1e-5  # Samples that agree this closely differ only by rounding.
+_SECONDS = 1.0  # for the exact values on each side
+# So far out that even the logarithm is past every float.
+_BEYOND = Interval(arb(2) ** 2**1100, arb.pos_inf())
 
 
 class Tail(NamedTuple):
@@ -28,6 +38,7 @@ class Tail(NamedTuple):
 
     low: float
     high: float
+    is_exact: bool = False
 
     @property
     def limit(self) -> float:
@@ -35,19 +46,47 @@ class Tail(NamedTuple):
         if self.low == self.high:
             return self.low
         close = math.isclose(self.low, self.high, rel_tol=_SIX_DIGITS, abs_tol=1e-6)
-        return roundest(*sorted(self)) if close else math.nan
+        return roundest(*sorted(self[:2])) if close else math.nan
 
 
-def tails(f: Curve, formula: Formula) -> list[tuple[Tail, Tail]]:
+def tails(f: Curve, root: Node | None) -> list[tuple[Tail, Tail]]:
     """The left and the right tail, of the value and then of the slope."""
-    sides = [list(f(sign * LADDER)) for sign in (-1, 1)]
-    if formula.root is not None:
+    formulas: list[Node] = []
+    if root is not None:
         has_own_slope = wrong_slopes(f, f, np.linspace(-25, 25, 400))[0].any()
-        for sign, side in zip((-1, 1), sides, strict=True):
+        formulas = [root] if has_own_slope else [root, derivative(root)]
+
+    def side(sign: int) -> list[Tail]:
+        found = [_tail(f, order, y) for order, y in enumerate(f(sign * LADDER))]
+        if root is not None:
             at = {X: sign * _EXACT_LADDER}
-            exact = points.evaluate(formula.root, at, floor(np.float32))
-            side[:] = exact.value, side[1] if has_own_slope else exact.slopes[0]
-    return [(_tail(f, n, sides[0][n]), _tail(f, n, sides[1][n])) for n in (0, 1)]
+            exact = Budget(_SECONDS).evaluate(root, at, floor(np.float32))
+        for order, formula in enumerate(formulas):
+            guess = _tail(f, order, (exact.value, exact.slopes[0])[order])
+            found[order] = _within(f, order, guess, *_enclosure(formula, sign))
+        return found
+
+    return list(zip(side(-1), side(1), strict=True))
+
+
+def _enclosure(formula: Node, sign: int) -> tuple[float, float]:
+    box = Box({X: _BEYOND if sign > 0 else negate(_BEYOND)})
+    forms = formula, factored(formula, sign)
+    low, high = overlap(*map(box.or_everything, forms))
+    return float(low), float(high)
+
+
+def _within(f: Curve, order: int, guess: Tail, low: float, high: float) -> Tail:
+    """What is left of a guess, given bounds on the function far out."""
+    slack = precision(f.epsilon) * scale(f)[order]
+    if math.isclose(low, high, rel_tol=_NEGLIGIBLE, abs_tol=slack):
+        limit = tidy(f, low / 2 + high / 2, order)
+        return Tail(limit, limit, is_exact=True)
+    # It was still on its way, too slowly for the samples to show.
+    if guess.high < low - slack or guess.low > high + slack:
+        limit = high if guess.high < low else low
+        return Tail(limit, limit)
+    return guess
 
 
 def _tail(f: Curve, order: int, y: Floats) -> Tail:

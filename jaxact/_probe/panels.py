@@ -5,6 +5,8 @@ nowhere to hide between a panel's last node and its edge, as it has in the open 
 that SciPy uses.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.polynomial import legendre
 
@@ -39,3 +41,12 @@ def misfit(values: Floats) -> Floats:
 # The nodes of the first panels from about -1000 to 1000, which a survey covers.
 _SURVEYED = np.r_[NEAR_ZERO[:4], EDGES[EDGES < 1100]]
 SURVEY = nodes(np.union1d(-_SURVEYED, _SURVEYED))
+NONE = SURVEY[:0]
+# Those from there to 2³², for a function that has no formula to say where to look.
+_FARTHER = _SURVEYED.max() * 2.0 ** np.arange(23)
+FAR = nodes(np.array([-_FARTHER[::-1], _FARTHER]))
+
+
+def around(places: Sequence[float]) -> Floats:
+    """The nodes of a panel around each place, which reaches about 1% to each side."""
+    return nodes(np.sort(np.outer(places, (0.9871, 1.0137))))

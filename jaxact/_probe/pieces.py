@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from jaxact._probe.budget import Budget
 from jaxact._probe.run import Floats
 
 # From inputs and the slopes reported there, to rows of value, slope and curvature.
@@ -30,6 +31,7 @@ _FIT = np.linalg.inv(chebyshev.chebvander(_NODES, 15))
 _TO_POWERS = np.array(
     [np.pad(chebyshev.cheb2poly(np.eye(n + 1)[n]), (0, 15 - n)) for n in range(16)]
 )
+_OUTWARD = -np.inf, np.inf
 _FEW = 32  # A piece of so few inputs is evaluated exactly.
 _OSCILLATES, _HOPELESS = 8, 64  # pieces of one width in a binade, none of them done
 _AFFORDABLE = 2**12  # exact values in a hopeless piece. Any more stay unverified.
@@ -85,13 +87,24 @@ class Pieces:
         exact: The true rows.
         in_float64: The function's own.
         is_smooth: Whether there is no seam between two inputs.
+        budget: Once it is spent, every binade that is still uncut is NaN.
     """
 
     def __init__(
-        self, exact: Rows, in_float64: Rows, is_smooth: Callable[[float, float], bool]
+        self,
+        exact: Rows,
+        in_float64: Rows,
+        is_smooth: Callable[[float, float], bool],
+        budget: Budget,
     ) -> None:
         self._exact, self._in_float64, self._is_smooth = exact, in_float64, is_smooth
-        self._binade = functools.cache(self._cut)
+        self._budget, self._binade = budget, functools.cache(self._cut)
+
+    def prepare(self, x: np.ndarray) -> None:
+        """Cut the binades of `x`, from those around 1, where activations bend."""
+        binades = np.unique(x.view(np.uint32) >> 23).tolist()
+        for binade in sorted(binades, key=lambda bits: abs(bits % 256 - 127)):
+            self._binade(binade)
 
     def __call__(self, x: np.ndarray, reported: np.ndarray) -> Any:
         runs: list[tuple[Rows, slice]] = []
@@ -113,6 +126,10 @@ class Pieces:
         while firsts.size:
             ends = np.stack([firsts, firsts + count - 1], 1).view(np.float32)
             low, high = np.sort(ends.astype(np.float64)).T
+            if not self._budget.allows_more():
+                return pieces + [
+                    Piece(*span, _unknown) for span in zip(low, high, strict=True)
+                ]
             x = ((high + low) / 2)[:, None] + ((high - low) / 2)[:, None] * _NODES
             true = self._exact(x.ravel(), np.zeros(x.size)).reshape(-1, *x.shape)[:3]
             own = (
@@ -123,7 +140,8 @@ class Pieces:
             left: list[int] = []
             for i, span in enumerate(zip(low.tolist(), high.tolist(), strict=True)):
                 rows = _fitted(true[:, i], *span)
-                if rows and not self._is_smooth(*span):
+                # On a seam at its very end, the slope of the other side is true too.
+                if rows and not self._is_smooth(*np.nextafter(span, _OUTWARD).tolist()):
                     rows = None
                 if not rows and own is not None:
                     same = agree(np.reshape(own, true.shape)[:, i], true[:, i])
@@ -137,8 +155,12 @@ class Pieces:
 
     def _one_by_one(self, x: np.ndarray, reported: Any) -> Floats:
         if x.size > _AFFORDABLE:
-            return np.full((3, x.size), np.nan)
+            return _unknown(x, reported)
         return np.asarray(self._exact(x, reported)[:3])
+
+
+def _unknown(x: np.ndarray, reported: Any) -> Floats:
+    return np.full((3, x.size), np.nan)
 
 
 def _end_of_run(x: np.ndarray, start: int, piece: Piece) -> int:

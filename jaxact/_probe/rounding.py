@@ -22,14 +22,14 @@ def scale(f: Curve) -> Floats:
     return np.asarray(np.max([f.size, near, size.max(axis=1).clip(max=1)], axis=0))
 
 
-def precision(f: Curve) -> float:
+def precision(epsilon: float) -> float:
     """The relative error to expect of a formula with a few dozen roundings."""
-    return min(64 * f.epsilon, 0.01)
+    return min(64 * epsilon, 0.01)
 
 
 def noise(f: Curve, x: Floats, y: Floats, order: int = 0) -> Floats:
     """How far rounding may move `y`, in a formula that cancels terms of size x."""
-    return np.asarray(precision(f) * (abs(y) + scale(f)[order] * (1 + abs(x))))
+    return np.asarray(precision(f.epsilon) * (abs(y) + scale(f)[order] * (1 + abs(x))))
 
 
 def roundest(low: float, high: float) -> float:
@@ -42,5 +42,5 @@ def roundest(low: float, high: float) -> float:
 
 def tidy(f: Curve, y: float, order: int = 0) -> float:
     """`y` without the digits that are rounding, so that a bound of 1 reads 1."""
-    slack = precision(f) * (abs(y) + scale(f)[order])
+    slack = precision(f.epsilon) * (abs(y) + scale(f)[order])
     return roundest(y - slack, y + slack) if np.isfinite(y) else y

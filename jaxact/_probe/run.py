@@ -21,6 +21,7 @@ Mask = NDArray[np.bool_]
 DTypes = DTypeLike | Sequence[DTypeLike]
 DTYPES = ("float32", "bfloat16", "float16")
 ALL_DTYPES = ("float64", *DTYPES)
+EIGHT_BITS = ("float8_e4m3fn", "float8_e5m2")
 Domain = tuple[float, float]
 EVERYWHERE: Domain = (-math.inf, math.inf)
 
@@ -104,11 +105,23 @@ def orders(
     fn: Activation, *which: int, cotangents: Sequence[float] = ()
 ) -> Callable[[Array], tuple[Array, ...]]:
     """The derivatives of `fn` of these orders, in the dtype of the input."""
+    return lambda x: tuple(derivative(_kept(fn), n, cotangents)(x) for n in which)
 
-    def kept(x: Array) -> Array:
-        return jnp.asarray(fn(x)).astype(x.dtype)
 
-    return lambda x: tuple(derivative(kept, n, cotangents)(x) for n in which)
+def results(
+    fn: Activation, cotangents: Sequence[float] = ()
+) -> Callable[[Array], tuple[Array, ...]]:
+    """The value, the slope, and the value under `grad`, which a custom rule sets."""
+
+    def run(x: Array) -> tuple[Array, ...]:
+        under_grad, slope = value_and_slope(_kept(fn), x, cotangents)
+        return _kept(fn)(x), slope, under_grad
+
+    return run
+
+
+def _kept(fn: Activation) -> Activation:
+    return lambda x: jnp.asarray(fn(x)).astype(x.dtype)
 
 
 def batches(x: np.ndarray, size: int) -> np.ndarray:

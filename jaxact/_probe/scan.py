@@ -4,7 +4,7 @@ import bisect
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,16 +13,18 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxact._probe import cotangents, pieces
+from jaxact._probe import cotangents, pieces, untraced
 from jaxact._probe.curve import resolve
+from jaxact._probe.judge import Truth, is_surely_within, judge
 from jaxact._probe.pieces import CHUNK
 from jaxact._probe.reference import Reference
-from jaxact._probe.run import EVERYWHERE, Domain, needs_x64, orders, settings
+from jaxact._probe.run import EVERYWHERE, Domain, needs_x64, orders, results, settings
 from jaxact._probe.target import Target
-from jaxact._probe.ulp import error_at, negligible, sweep_within, unverified
+from jaxact._probe.ulp import every_within, sweep_within
 
 _SWEPT = {4: 2**20, 8: 2**16}  # Inputs to sample, by the size of a float in bytes.
 _NOISE = 2.0**-20  # An estimate may seem to pass a record by this many ULP.
+ORDERS = ("value", "slope")
 ERRORS = ("value_ulp", "value_units", "slope_ulp", "slope_units")
 COUNTS = ("nonfinite_values", "nonfinite_slopes", "lost_slopes", "unverified")
 
@@ -44,7 +46,7 @@ class Accuracy:
         inputs: How many were tried.
         value_ulp: The value's worst error in ULP. A wrong NaN is an error of inf.
         value_units: The same in units, which allow for the rounding of the input.
-        slope_ulp: The slope's worst error in ULP.
+        slope_ulp: The slope's worst error in ULP; NaN if there is no slope to measure.
         slope_units: The same in units.
         nonfinite_values: How many values are NaN, or infinite with no true overflow.
         nonfinite_slopes: The same for slopes.
@@ -85,60 +87,61 @@ class Accuracy:
 
 
 class Chunk(NamedTuple):
-    """CHUNK inputs, with the results that are needed to judge a function on them."""
+    """CHUNK inputs, with the results that are needed to judge a function on them.
+
+    Without a slope, each of the last three holds the value alone.
+    """
 
     x: Any
-    actual: tuple[Any, ...]  # value and slope
-    true: tuple[Any, ...]  # the rows of a `Reference`
-    at_zero: tuple[Any, ...]  # the actual value and slope at 0
+    actual: Sequence[Any]  # the value, the slope, and the value under grad
+    true: Sequence[Truth]  # the value and the slope
+    at_zero: Sequence[Any]  # `actual` at 0
 
 
-def _judge(chunk: Chunk) -> tuple[list[Array], list[Array]]:
-    """The errors and the faults at each input, in the order of ERRORS and COUNTS."""
-    _, slope, bend, *residuals = chunk.true
-    dtype = chunk.x.dtype
-    info, x = jnp.finfo(dtype), chunk.x.astype("float64")
-    errors, nonfinite, unknown, judged = [], [], [], []
-    for order, (actual, true) in enumerate(zip(chunk.actual, chunk.true, strict=False)):
-        flushed = (abs(x) < negligible(dtype)) & (actual == chunk.at_zero[order])
-        unknown.append(unverified(actual, true))
-        judged.append(~flushed & ~unknown[-1])
-        for rate in 0.0, (slope, bend)[order]:
-            found = error_at(chunk.x, actual, true, rate, *residuals[order : order + 1])
-            errors.append(jnp.where(judged[-1], found, 0))
-        # Rounding may carry a result from just below the largest number to inf.
-        overflows = abs(true) > float(info.max) * (1 - 16 * float(info.eps))
-        overflows |= jnp.isnan(true)  # At a pole the formula has no value.
-        nonfinite.append(jnp.isnan(actual) | (jnp.isinf(actual) & ~overflows))
+class _Found(NamedTuple):
+    """For each input. The keys are those of ERRORS and COUNTS that can be measured."""
 
-    held = abs(slope) >= max(negligible(dtype), float(info.smallest_subnormal))
-    crossing = abs(slope) < 2.0**-20 * abs(x * bend)  # 0 is a fair answer there.
-    lost = judged[1] & (chunk.actual[1] == 0) & held & ~crossing
-    return errors, [*nonfinite, lost, unknown[0] | unknown[1]]
+    actual: list[Any]  # The value is the worse of the two.
+    errors: dict[str, Any]
+    faults: dict[str, Any]
 
 
-judge = jax.jit(_judge)
+@jax.jit
+def _judge(chunk: Chunk) -> _Found:
+    actual = list(chunk.actual[: len(chunk.true)])
+    for other in chunk.actual[2:]:
+        off = [
+            abs(y.astype("float64") - chunk.true[0].result) for y in (actual[0], other)
+        ]
+        actual[0] = jnp.where((off[1] > off[0]) | jnp.isnan(other), other, actual[0])
+    errors, faults = {}, {"unverified": jnp.zeros(chunk.x.shape, bool)}
+    for what, *given in zip(ORDERS, actual, chunk.true, chunk.at_zero, strict=False):
+        verdict = judge(chunk.x, *given)
+        errors |= {f"{what}_ulp": verdict.ulp, f"{what}_units": verdict.units}
+        faults[f"nonfinite_{what}s"] = verdict.is_nonfinite
+        faults["unverified"] |= verdict.is_unverified
+        if what == "slope":
+            faults["lost_slopes"] = verdict.is_lost
+    return _Found(actual, errors, faults)
 
 
 @jax.jit
 def _doubts(chunk: Chunk, records: Array) -> Array:
-    """Where `_news` may find any, at a third of its cost. It underrates each ULP."""
-    info, clear = jnp.finfo(chunk.x.dtype), True
-    for actual, true, record in zip(
-        chunk.actual, chunk.true, records[1::2], strict=False
-    ):
-        allowed = jnp.minimum(record + _NOISE, 8) * (float(info.eps) / 2) * abs(true)
-        is_tiny = (abs(true) < negligible(chunk.x.dtype)) & (actual == 0)
-        clear &= (abs(actual.astype("float64") - true) <= allowed) | is_tiny
-    return jnp.logical_not(clear & (chunk.x.dtype == np.float32))
+    """Where `_news` may find any."""
+    is_clear = jnp.ones(chunk.x.shape, bool)
+    for row, actual in enumerate(chunk.actual):
+        order = row % 2  # The third is a value again.
+        record = records[ERRORS.index(f"{ORDERS[order]}_units")]
+        is_clear &= is_surely_within(actual, chunk.true[order].result, record + _NOISE)
+    return ~is_clear
 
 
 @jax.jit
 def _news(chunk: Chunk, records: Array) -> Array:
     """Where there is a fault or a new worst error."""
-    errors, faults = _judge(chunk)
-    news = [e > record + _NOISE for e, record in zip(errors, records, strict=True)]
-    return jnp.asarray(functools.reduce(jnp.logical_or, news + faults))
+    _, errors, faults = _judge(chunk)
+    news = [e > records[ERRORS.index(name)] + _NOISE for name, e in errors.items()]
+    return jnp.asarray(functools.reduce(jnp.logical_or, [*news, *faults.values()]))
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -147,16 +150,26 @@ def _count_from(first: Array, dtype: np.dtype) -> Array:
 
 
 def _filled(array: Any) -> Any:
-    return array if array.size == CHUNK else np.resize(array, CHUNK)
+    return array if np.shape(array) in ((), (CHUNK,)) else np.resize(array, CHUNK)
 
 
-def _judged(chunk: Chunk, size: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    found: Any = jax.tree.map(lambda a: np.asarray(a)[:size], judge(chunk))
-    return found[0], found[1]
+def _judged(chunk: Chunk, size: int) -> _Found:
+    found: _Found = jax.tree.map(lambda a: np.asarray(a)[:size], _judge(chunk))
+    return found
+
+
+def _records(found: Accuracy) -> Array:
+    return jnp.array([getattr(found, name).error for name in ERRORS])
 
 
 class Scanner:
-    """A function, compiled once for any number of scans against its reference."""
+    """A function, compiled once for any number of scans against its reference.
+
+    Attributes:
+        is_traced: Whether JAX can trace it. If not, it runs on NumPy arrays.
+        has_slope: Whether its slope is measured too.
+        cotangents: Those that show a fault in its backward pass, if it has one.
+    """
 
     def __init__(
         self,
@@ -166,59 +179,79 @@ class Scanner:
         domain: Domain = EVERYWHERE,
     ) -> None:
         self.dtype, self._reference, self._domain = np.dtype(dtype), reference, domain
-        if self.dtype == np.float64 and not (
-            reference.is_given or reference.formula.root
-        ):
+        if self.dtype == np.float64 and not (reference.is_given or reference.root):
             raise ValueError(
-                f"There is no exact rule for {reference.formula.obstacle}, so float64 "
+                f"There is no exact rule for {reference.obstacle}, so float64 "
                 "could only be compared with itself. Pass a `reference` without it."
             )
         # With float64 on, a function's NumPy constants would widen what it computes.
-        self._x64 = needs_x64(self.dtype)
-        self._known, fn = Accuracy(), resolve(fn)
-        self.cotangents = () if reference.is_surrogate else cotangents.revealing(fn)
-        self._actual = jax.jit(orders(fn, 0, 1, cotangents=self.cotangents))
+        self._x64, self._known = needs_x64(self.dtype), Accuracy()
+        self.is_traced = not (reference.is_given and untraced.obstacle(fn))
+        self.has_slope = self.is_traced and reference.has_slope
+        self.cotangents: tuple[float, ...] = ()
+        self._actual: Callable[[Any], Sequence[Any]]
+        if self.has_slope:
+            if not reference.is_surrogate:
+                self.cotangents = cotangents.revealing(resolve(fn), self.dtype)
+            self._actual = jax.jit(results(resolve(fn), self.cotangents))
+        elif self.is_traced:
+            self._actual = jax.jit(orders(resolve(fn), 0))
+        else:
+            run = untraced.runner(fn, self.dtype)
+            self._actual = lambda x: [run(x)]
         with settings(self._x64):
             zeros = self._actual(np.zeros(CHUNK, self.dtype))
-            self._at_zero = tuple(jnp.asarray(np.asarray(y)[0]) for y in zeros)
+            self._at_zero = [jnp.asarray(np.asarray(y)[0]) for y in zeros]
+
+    def _truth(self, x: Any, actual: Sequence[Any], quickly: bool) -> list[Truth]:
+        source = self._reference.quickly if quickly else self._reference.exactly
+        if self.has_slope:
+            return source(np.asarray(x), np.asarray(actual[1])[: x.size])
+        return source(np.asarray(x), np.zeros(x.size))[:1]
 
     def _chunk(self, x: Array | np.ndarray) -> Chunk:
         full = jnp.asarray(_filled(x))
         with jax.enable_x64(self._x64):
             actual = self._actual(full)
-        reference = self._reference
-        rows = reference.quickly if self.dtype == np.float32 else reference.exactly
-        true = rows(np.asarray(x), np.asarray(actual[1])[: x.size])
-        return Chunk(full, actual, tuple(map(_filled, true)), self._at_zero)
+        true = self._truth(x, actual, quickly=self.dtype == np.float32)
+        return Chunk(full, actual, jax.tree.map(_filled, true), self._at_zero)
 
     def _confirmed(self, chunk: Chunk, suspects: np.ndarray) -> tuple[Chunk, bool]:
         """With exact values at these places, and whether the estimates were right."""
-        x, slopes = (np.asarray(v)[suspects] for v in (chunk.x, chunk.actual[1]))
-        true, exact = np.array(chunk.true), self._reference.exactly(x, slopes)[:3]
-        were_right = pieces.agree(true[:, suspects], exact)
-        true[:, suspects] = exact
-        return chunk._replace(true=tuple(true)), were_right
+        x, *actual = (np.asarray(v)[suspects] for v in (chunk.x, *chunk.actual))
+        exact = np.array([t[:2] for t in self._truth(x, actual, quickly=False)])
+        true = np.array([t[:2] for t in chunk.true])
+        were_right = pieces.agree(true[:, 0, suspects], exact[:, 0])
+        true[..., suspects] = exact
+        return chunk._replace(true=[Truth(*rows) for rows in true]), were_right
 
-    def _summarize(self, chunk: Chunk, size: int, records: list[float]) -> Accuracy:
-        errors, faults = _judged(chunk, size)
-        tops = np.array([e.argmax() for e in errors])
-        is_new = [e.max() > r + _NOISE for e, r in zip(errors, records, strict=True)]
-        if self.dtype == np.float32 and any(is_new):
-            chunk, were_right = self._confirmed(chunk, tops[is_new])
+    def _summarize(self, chunk: Chunk, size: int, known: Accuracy) -> Accuracy:
+        def tops(found: _Found) -> dict[str, int]:
+            """The place of each error that is a new record."""
+            return {
+                name: int(errors.argmax())
+                for name, errors in found.errors.items()
+                if errors.max() > getattr(known, name).error + _NOISE
+            }
+
+        places = tops(found := _judged(chunk, size))
+        if self.dtype == np.float32 and places:
+            chunk, were_right = self._confirmed(chunk, np.array([*places.values()]))
             if not were_right:  # The estimates missed a narrow feature of the formula.
-                news = np.asarray(_news(chunk, jnp.array(records)))[:size]
+                news = np.asarray(_news(chunk, _records(known)))[:size]
                 chunk, _ = self._confirmed(chunk, np.flatnonzero(news))
-            errors, faults = _judged(chunk, size)
-            tops = tops if were_right else np.array([e.argmax() for e in errors])
+            found = _judged(chunk, size)
+            places = places if were_right else tops(found)
 
-        x, actual, true, _ = jax.tree.map(np.asarray, chunk)
+        x = np.asarray(chunk.x)[:size].astype(np.float64)
         fields: dict[str, Any] = {"inputs": size, "witnesses": {}}
-        for row, (name, e, i) in enumerate(zip(ERRORS, errors, tops, strict=True)):
-            if is_new[row] and e[i] > records[row] + _NOISE:
-                there = e[i], x[i], actual[row // 2][i], true[row // 2][i]
-                fields[name] = Worst(*map(float, there))
-        for name, fault in zip(COUNTS, faults, strict=True):
-            if (where := x[:size][fault]).size:
+        for name, i in places.items():
+            order = ERRORS.index(name) // 2
+            true = np.asarray(chunk.true[order].result)[i]
+            there = found.errors[name][i], x[i], found.actual[order][i], true
+            fields[name] = Worst(*map(float, there))
+        for name, fault in found.faults.items():
+            if (where := x[fault]).size:
                 fields[name] = where.size
                 fields["witnesses"][name] = float(where[abs(where).argmin()])
         return Accuracy(**fields)
@@ -229,38 +262,44 @@ class Scanner:
         self._known = Accuracy(**{name: getattr(found, name) for name in ERRORS})
 
     def scan(self, parts: Iterable[Array | np.ndarray]) -> Accuracy:
-        """Measure at each array of up to CHUNK finite inputs, which rise or fall."""
+        """Measure at each array of up to CHUNK finite inputs.
+
+        Those of float32 must rise or fall.
+        """
         total, quiet = self._known, 0
-        records = [getattr(total, name).error for name in ERRORS]
         with settings():
-            on_device = jnp.array(records)
+            records = _records(total)
             for x in parts:
                 chunk = self._chunk(x)
                 # Most of float32 holds nothing new. NumPy finds that out many times
                 # faster than XLA reduces a mask on the CPU.
-                tests = (
-                    np.asarray(test(chunk, on_device)) for test in (_doubts, _news)
-                )
-                if not all(mask.any() for mask in tests):
+                tests = (np.asarray(test(chunk, records)) for test in (_doubts, _news))
+                if self.dtype == np.float32 and not all(mask.any() for mask in tests):
                     quiet += x.size
                     continue
-                total += self._summarize(chunk, x.size, records)
-                records = [getattr(total, name).error for name in ERRORS]
-                on_device = jnp.array(records)
+                total += self._summarize(chunk, x.size, total)
+                records = _records(total)
         return total + Accuracy(inputs=quiet)
 
     def profile(self, x: np.ndarray) -> dict[str, np.ndarray]:
-        """Each of the four errors at each of up to CHUNK inputs."""
+        """Each error at each of up to CHUNK inputs, or NaN if it is unverified."""
         distinct, places = np.unique(x, return_inverse=True)
         with settings():
-            errors, _ = _judged(self._chunk(distinct), distinct.size)
-        return {name: e[places] for name, e in zip(ERRORS, errors, strict=True)}
+            _, errors, faults = _judged(self._chunk(distinct), distinct.size)
+        return {
+            name: np.where(faults["unverified"] & (e == 0), np.nan, e)[places]
+            for name, e in errors.items()
+        }
 
     def sample(self) -> Accuracy:
-        """Measure at every input of a 16-bit type, or at a sweep of a wider one."""
-        if self.dtype.itemsize == 2:
-            return self.patterns(0, 2**16)
-        x = sweep_within(self.dtype, _SWEPT[self.dtype.itemsize], self._domain)
+        """Measure at every input of a narrow type, or at a sweep of a wide one."""
+        if self.dtype.itemsize <= 2:
+            x = every_within(self.dtype, self._domain)
+        else:
+            x = sweep_within(self.dtype, _SWEPT[self.dtype.itemsize], self._domain)
+        if self.dtype == np.float32:
+            with settings():
+                self._reference.prepare(x)
         return self.scan(x[i : i + CHUNK] for i in range(0, x.size, CHUNK))
 
     def patterns(

@@ -9,6 +9,7 @@ import numpy as np
 from jaxact._probe import panels
 from jaxact._probe.breaks import Survey
 from jaxact._probe.curve import Curve
+from jaxact._probe.landmarks import TOLERANCE, Extreme
 from jaxact._probe.limits import LADDER, Tail
 from jaxact._probe.rounding import noise, precision, roundest, scale, tidy
 from jaxact._probe.run import Floats, Mask
@@ -47,15 +48,20 @@ def peaks(
     return x, y
 
 
-def value_range(f: Curve, s: Survey, ends: tuple[Tail, Tail]) -> Interval:
-    """The infimum and the supremum."""
-
-    def extreme(sign: int) -> float:
-        _, y = peaks(lambda x: f(x)[0], s.x, s.values[0], sign)
-        far = sign * np.r_[ends[0], ends[1], s.poles]
-        return tidy(f, sign * float(np.fmax.reduce(np.r_[y[np.isfinite(y)], far])))
-
-    return extreme(-1), extreme(1)
+def supremum(
+    f: Curve, s: Survey, ends: tuple[Tail, Tail], sign: int, known: Extreme
+) -> tuple[float, bool]:
+    """That of sign · f, times the sign, and whether the formula settles it."""
+    _, y = peaks(lambda x: f(x)[0], s.x, s.values[0], sign)
+    sampled = min(
+        float(np.fmax.reduce(y[np.isfinite(y)], initial=-np.inf)), known.bound
+    )
+    tails = [(max(sign * end.low, sign * end.high), end.is_exact) for end in ends]
+    sure = np.fmax.reduce([known.reached, *(y for y, is_exact in tails if is_exact)])
+    top = np.fmax.reduce([sampled, sure, *(y for y, _ in tails), *(sign * s.poles)])
+    gap = max(known.bound, top) - sure
+    is_exact = sure == math.inf or gap <= 2 * TOLERANCE * max(abs(top), 1) < math.inf
+    return tidy(f, sign * float(top)), bool(is_exact)
 
 
 def _everywhere(f: Curve, s: Survey) -> tuple[Floats, Floats]:
@@ -154,7 +160,7 @@ def dead_zones(f: Curve, s: Survey) -> tuple[Interval, ...]:
     # A slope that has underflowed or cancelled is still negligible 1% farther out.
     distance = np.where(abs(inside) < _NARROWEST_ZONE, 1, abs(inside)) / 100
     beyond = f(inside + outward * distance)[1]
-    sharp = ~endless & (abs(beyond) > 16 * precision(f) * scale(f)[1])
+    sharp = ~endless & (abs(beyond) > 16 * precision(f.epsilon) * scale(f)[1])
     wide = inside[:, 1] - inside[:, 0] > _NARROWEST_ZONE
     real = wide & (sharp.any(axis=1) | endless.all(axis=1))
 

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxact._core.precision import has_inf
-from jaxact._probe.run import Domain, Floats, in_batches, settings
+from jaxact._probe.run import EVERYWHERE, Domain, Floats, in_batches, settings
 
 
 def negligible(dtype: DTypeLike) -> float:
@@ -59,7 +59,7 @@ def error(
     want = jnp.clip(jnp.asarray(true, "float64"), -edge, edge)
 
     unit = jnp.fmax(ulp(want, dtype), jnp.abs(change))
-    distance = jnp.abs(got - want - residual)
+    distance = jnp.abs(got - want - jnp.where(jnp.abs(want) < edge, residual, 0))
     measured = jnp.where(distance == 0, 0, distance / unit)
     flushed = (jnp.abs(want) < negligible(dtype)) & (jnp.abs(got) <= negligible(dtype))
     same = (jnp.isinf(got) & (got == want)) | (jnp.isnan(got) & jnp.isnan(want))
@@ -95,11 +95,6 @@ def measure(
     return errors
 
 
-def unverified(actual: Any, true: Any) -> Any:
-    """Where the reference is no evidence: it is NaN, or it alone has overflowed."""
-    return (true != true) | ((abs(true) == np.inf) & (abs(actual) < np.inf))
-
-
 def sweep(
     dtype: DTypeLike, size: int = 2**18, around: Iterable[float] = ()
 ) -> np.ndarray:
@@ -112,7 +107,7 @@ def sweep(
     dtype = np.dtype(dtype)
     unsigned = np.dtype(f"uint{8 * dtype.itemsize}")
     if dtype.itemsize <= 2:
-        x = np.arange(2 ** (8 * dtype.itemsize)).astype(unsigned).view(dtype)
+        x = every_within(dtype, EVERYWHERE)
     else:
         rng, count = np.random.default_rng(0), size // 4
         largest = np.finfo(dtype).max
@@ -132,6 +127,14 @@ def sweep(
         wide = x.astype(np.float64)
     keep = np.isfinite(wide) & ((np.abs(wide) >= negligible(dtype)) | (wide == 0))
     return np.unique(wide[keep]).astype(dtype)
+
+
+def every_within(dtype: np.dtype, domain: Domain) -> np.ndarray:
+    """Every finite input of a narrow type in a domain, in the order of their bits."""
+    x = np.arange(256**dtype.itemsize, dtype=f"uint{8 * dtype.itemsize}").view(dtype)
+    with np.errstate(invalid="ignore"):  # Signalling NaNs are among them.
+        wide = x.astype(np.float64)
+    return np.asarray(x[np.isfinite(wide) & (domain[0] <= wide) & (wide <= domain[1])])
 
 
 def sweep_within(dtype: DTypeLike, size: int, domain: Domain) -> np.ndarray:

@@ -121,4 +121,4 @@ def _is_narrow(value: Value) -> bool:
 
 def _wider(value: Value) -> str:
     """Advice to use a type with more range. bfloat16 has that of float32."""
-    return IN_FLOAT32 if value.dtype == np.float16 else ""
+    return IN_FLOAT32 if jnp.finfo(value.dtype).nexp < 8 else ""

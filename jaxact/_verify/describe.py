@@ -4,18 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-import jax
-
 from jaxact import meanfield
 from jaxact._probe import limits, shape
-from jaxact._probe.breaks import survey
 from jaxact._probe.curve import curve
 from jaxact._probe.formula import formula
 from jaxact._probe.landmarks import landmarks
 from jaxact._probe.run import settings
-from jaxact._probe.target import Activation, Target, lookup, titled
+from jaxact._probe.target import Target, lookup, titled
 from jaxact._verify import description, verdicts
-from jaxact._verify.description import Comparison, Cost, Description
+from jaxact._verify.cost import cost
+from jaxact._verify.description import Comparison, Description
 
 T = TypeVar("T")
 _CHEAP = 16  # Operations per element: about what a piecewise quadratic takes.
@@ -29,7 +27,8 @@ def describe(*fns: Target, **named: Target) -> Comparison: ...
 def describe(*fns: Target, **named: Target) -> Description | Comparison:
     """Measure the mathematical properties of an activation, or compare several.
 
-    Everything comes from samples, so it is evidence. For a proof, see `prove`.
+    The range, the limits and the breaks come from its exact formula where that settles
+    them. Whatever rests on samples is marked so. For a proof, see `prove`.
 
     Args:
         fns: Elementwise JAX callables, or registered names.
@@ -49,9 +48,12 @@ def describe(*fns: Target, **named: Target) -> Description | Comparison:
 
 def _describe(name: str, fn: Target) -> Description:
     f = curve(fn, 1)
-    exact = formula(lookup(fn))
-    s = survey(f, *landmarks(exact.root))
-    ends, slopes = limits.tails(f, exact)
+    root = formula(lookup(fn)).root
+    s, extremes, has_exact_breaks = landmarks(f, root)
+    ends, slopes = limits.tails(f, root)
+    (low, is_low_exact), (high, is_high_exact) = (
+        shape.supremum(f, s, ends, sign, extremes[sign]) for sign in (-1, 1)
+    )
     left, right = (tail.limit for tail in slopes)
     zones = shape.dead_zones(f, s)
     symmetry, asymmetry = shape.symmetry(f, s)
@@ -61,7 +63,8 @@ def _describe(name: str, fn: Target) -> Description:
         if len(s.jumps) <= _MAX_JUMPS
         else (None, f"not followed through depth: it has over {_MAX_JUMPS:,} jumps")
     )
-    cost = _cost(lookup(fn))
+    count = cost(lookup(fn))
+    is_cheap = count.flops <= _CHEAP and not count.transcendentals
 
     against = {
         "monotonic": shape.turn(f, s),
@@ -70,12 +73,24 @@ def _describe(name: str, fn: Target) -> Description:
         "zero_centered": verdicts.off_center(moments) if moments else no_moments,
         "non_saturating": verdicts.saturation((left, right), ("left", "right")),
         "self_normalizing": verdicts.drift(point) if point else no_point,
-        "cheap": description.operations(cost) if cost[1] or cost[0] > _CHEAP else None,
+        "cheap": None if is_cheap else description.operations(count),
     }
     holds: dict[str, Any] = {key: witness is None for key, witness in against.items()}
+    is_exact = {
+        "range": is_low_exact and is_high_exact,
+        "limits": all(tail.is_exact for tail in ends),
+        "slopes": all(tail.is_exact for tail in slopes),
+        "kinks": has_exact_breaks,
+        "jumps": has_exact_breaks,
+        # For these three a witness settles it, and the lack of one does not.
+        "monotonic": not holds["monotonic"],
+        "linear": not holds["linear"],
+        "symmetry": symmetry is None,
+        "dead_zones": False,
+    }
     return Description(
         name=name,
-        range=shape.value_range(f, s, ends),
+        range=(low, high),
         limits=(ends[0].limit, ends[1].limit),
         slopes=(left, right),
         symmetry=symmetry,
@@ -85,11 +100,12 @@ def _describe(name: str, fn: Target) -> Description:
         saturates_left=left == 0,
         saturates_right=right == 0,
         dead_zones=zones,
-        dead_mass=math.fsum(_above(low) - _above(high) for low, high in zones),
+        dead_mass=math.fsum(_above(a) - _above(b) for a, b in zones),
         gain=_attempt(meanfield.gain, fn)[0] or math.nan,
         fixed_point=point,
-        cost=cost,
+        cost=count,
         witnesses={k: w for k, w in (against | {"symmetry": asymmetry}).items() if w},
+        sampled=tuple(key for key, is_sure in is_exact.items() if not is_sure),
         **holds,
     )
 
@@ -104,13 +120,3 @@ def _attempt(measure: Callable[[Target], T], fn: Target) -> tuple[T | None, str 
         return measure(fn), None
     except ValueError as error:
         return None, str(error)
-
-
-def _cost(fn: Activation) -> Cost:
-    size = 1024
-    with settings(x64=False):
-        lowered = jax.jit(lambda x: fn(x)).lower(
-            jax.ShapeDtypeStruct((size,), "float32")
-        )
-        counts: Any = lowered.compile().cost_analysis() or {}
-    return Cost(*(round(max(counts.get(key, 0), 0) / size, 1) for key in Cost._fields))

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -10,13 +9,7 @@ from rich.text import Text
 from jaxact import meanfield
 from jaxact._probe.shape import Interval, Symmetry
 from jaxact._render import Report, table
-
-
-class Cost(NamedTuple):
-    """XLA's count of operations for one float32 value."""
-
-    flops: float
-    transcendentals: float
+from jaxact._verify.cost import Cost
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -44,9 +37,10 @@ class Description(Report):
         gain: `meanfield.gain`; NaN if there is none.
         fixed_point: `meanfield.fixed_point`; None if there is none.
         self_normalizing: That point attracts, and is near mean 0 and variance 1.
-        cost: The operations for one value.
+        cost: The operations that its definition takes for one value.
         cheap: They are at most 16, none of them transcendental.
         witnesses: The evidence for each verdict that is False or None, by its name.
+        sampled: The names of the figures and verdicts on its shape that rest on samples.
     """
 
     name: str
@@ -72,6 +66,7 @@ class Description(Report):
     cost: Cost
     cheap: bool
     witnesses: Mapping[str, str] = dataclasses.field(hash=False)
+    sampled: tuple[str, ...] = ()
 
     def __rich__(self) -> RenderableType:
         return _card(self)
@@ -140,29 +135,41 @@ def _verdict(holds: bool) -> Text:
 def _card(d: Description) -> RenderableType:
     """The five textbook ideals with their evidence, and then the other properties."""
     why = d.witnesses
+
+    def marked(text: str, field: str) -> str:
+        return f"{text} (sampled)".strip() if field in d.sampled else text
+
     slopes = f"the slope tends to {d.slopes[0]:.4g} at -inf, {d.slopes[1]:.4g} at +inf"
     mean = f"the mean under N(0, 1) is {d.mean:z.6f}"
     ideals = {
-        "non-linear": (not d.linear, why.get("linear", "a straight line")),
+        "non-linear": (
+            not d.linear,
+            marked(why.get("linear", "a straight line"), "linear"),
+        ),
         "differentiable": (
             d.differentiable,
-            why.get("differentiable", "no kink or jump"),
+            marked(why.get("differentiable", "no kink or jump"), "kinks"),
         ),
         "cheap": (d.cheap, operations(d.cost)),
         "zero-centered": (d.zero_centered, why.get("zero_centered", mean)),
-        "non-saturating": (d.non_saturating, slopes.replace("nan", "no limit")),
+        "non-saturating": (
+            d.non_saturating,
+            marked(slopes.replace("nan", "no limit"), "slopes"),
+        ),
     }
     others = {
-        "monotonic": (d.monotonic, why.get("monotonic", "")),
-        "symmetric": (d.symmetry is not None, d.symmetry or why["symmetry"]),
+        "monotonic": (d.monotonic, marked(why.get("monotonic", ""), "monotonic")),
+        "symmetric": (
+            d.symmetry is not None,
+            marked(d.symmetry or why["symmetry"], "symmetry"),
+        ),
         "self-normalizing": (d.self_normalizing, why.get("self_normalizing", "")),
     }
     zones = _some([_interval(zone) for zone in d.dead_zones])
+    dead = f"{zones}, with {d.dead_mass:.1%} of N(0, 1)" if zones else "none"
     figures = {
-        "range": _interval(d.range),
-        "dead zones": f"{zones}, with {d.dead_mass:.1%} of N(0, 1)"
-        if zones
-        else "none",
+        "range": marked(_interval(d.range), "range"),
+        "dead zones": marked(dead, "dead_zones"),
         "gain": f"{d.gain:.6g}",
     }
     score = sum(holds for holds, _ in ideals.values())
@@ -188,14 +195,14 @@ def _comparison(descriptions: Sequence[Description]) -> RenderableType:
         result.columns[column].justify = "right"
     for d in descriptions:
         rough = "jump" if d.jumps else "kink" if d.kinks else None
+        smooth = rough or ("linear" if d.linear else "yes")
+        mark = dict.fromkeys(d.sampled, "~")
         flops, transcendentals = d.cost
         result.add_row(
             Text(d.name, "bold"),
-            _interval(d.range, 3),
+            _interval(d.range, 3) + mark.get("range", ""),
             _verdict(d.monotonic),
-            Text(rough, "red")
-            if rough
-            else Text("linear" if d.linear else "yes", "green"),
+            Text(smooth + mark.get("kinks", ""), "red" if rough else "green"),
             Text(f"{d.mean:z.2f}", "green" if d.zero_centered else "red"),
             Text(
                 _SATURATION[d.saturates_left, d.saturates_right],
@@ -211,6 +218,7 @@ def _comparison(descriptions: Sequence[Description]) -> RenderableType:
         )
     legend = (
         "mean, dead (slope exactly 0) and gain are for inputs from N(0, 1).\n"
-        "ops: XLA's count for one value; t marks calls such as exp and tanh."
+        "ops: the definition's count for one value; t marks calls such as exp.\n"
+        "~ marks a sampled figure. Monotonic, saturates and dead may be sampled too."
     )
     return Group(result, Text(legend, "dim"))

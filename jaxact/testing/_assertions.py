@@ -11,9 +11,9 @@ from jaxact import meanfield
 from jaxact._core.naming import title
 from jaxact._core.precision import working_dtype
 from jaxact._probe import cotangents, limits, shape
-from jaxact._probe import ulp as ulps
 from jaxact._probe.curve import curve, resolve
 from jaxact._probe.formula import formula
+from jaxact._probe.judge import Truth, judged, spacing
 from jaxact._probe.run import (
     ALL_DTYPES,
     EVERYWHERE,
@@ -43,21 +43,10 @@ def _each(
 ) -> Iterator[tuple[np.dtype, Values]]:
     """Each dtype, with a derivative of `fn` compiled for it."""
     function = resolve(fn)
-    uneven = cotangents.revealing(function) if order else ()
-    program = jax.jit(orders(function, order, cotangents=uneven))
     for dtype in float_types(dtypes, ALL_DTYPES):
-        run = batched(program, dtype)
+        uneven = cotangents.revealing(function, dtype) if order else ()
+        run = batched(jax.jit(orders(function, order, cotangents=uneven)), dtype)
         yield dtype, functools.partial(lambda run, x: run(x)[0], run)
-
-
-def _spacing(y: Floats | float, dtype: np.dtype) -> Floats:
-    spacing = batched(_ulp(dtype), np.float64)(np.asarray(y, np.float64))[0]
-    return np.asarray(spacing)
-
-
-@functools.cache
-def _ulp(dtype: np.dtype) -> Any:
-    return jax.jit(lambda y: [ulps.ulp(y, dtype)])
 
 
 def _not_negative(name: str, value: float) -> None:
@@ -100,7 +89,7 @@ def assert_range(
             tops = [shape.peaks(f, x, y, sign)[0] for sign in (-1, 1)]
             x = np.union1d(x, np.concatenate(tops).astype(dtype).astype(np.float64))
             bounds = np.array([low, high]).astype(dtype).astype(np.float64)
-            slack = _spacing(bounds, dtype) * (8 if dtype.itemsize > 2 else 1)
+            slack = spacing(bounds, dtype) * (8 if dtype.itemsize > 2 else 1)
             settles = (abs(y[[0, -1], None] - bounds) <= slack).any(axis=0)
             bounds += np.where(settles, 0, slack) * [-1, 1]
         probe = functools.partial(
@@ -153,11 +142,9 @@ def _reverses(
 ) -> str | None:
     y = f(x)
     allowed = (10 if dtype.itemsize > 2 else 2) if ulp is None else ulp
-    slack = allowed / 2 * _spacing(y, dtype)
+    slack = allowed / 2 * spacing(y, dtype)
     if ulp is None:
-        slack = np.fmax(
-            slack, 5 * _spacing(np.minimum(abs(x), 1), working_dtype(dtype))
-        )
+        slack = np.fmax(slack, 5 * spacing(np.minimum(abs(x), 1), working_dtype(dtype)))
     signed = -y if decreasing else y
     if not (back := shape.drops(signed, slack)[0] | np.isnan(y)).any():
         return None
@@ -216,9 +203,7 @@ def assert_accurate(
     def probe(f: Values, dtype: np.dtype, x: Floats) -> str | None:
         y, want = f(x), true(x)
         rate = want[-1] if units else 0.0
-        error = ulps.measure(x.astype(dtype), y.astype(dtype), want[0], rate)
-        error[ulps.unverified(y, want[0])] = 0
-        error[(x != 0) & (abs(x) < ulps.negligible(dtype))] = 0  # It may count as 0.
+        error = judged(dtype, x, y, Truth(want[0], rate)).units
         if not (error > ulp).any():
             return None
         i = simplest(x, error > max(ulp, min(error.max(), 1e300) / 2))
@@ -260,7 +245,7 @@ def assert_non_saturating(
         raise ValueError(f"`side` must be one of {list(ruled_out)}, got {side!r}.")
     f = curve(fn, 1)
     with settings():
-        tails = limits.tails(f, formula(lookup(fn)))[1]
+        tails = limits.tails(f, formula(lookup(fn)).root)[1]
     for sides in ruled_out[side]:
         if witness := verdicts.saturation((tails[0].limit, tails[1].limit), sides):
             x = -100.0 if sides == left else 100.0

@@ -4,9 +4,11 @@ import functools
 from collections.abc import Mapping
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxact._core.naming import title
+from jaxact._probe.elementwise import is_elementwise
 from jaxact._probe.run import (
     DTYPES,
     EVERYWHERE,
@@ -14,12 +16,12 @@ from jaxact._probe.run import (
     DTypes,
     float_types,
     needs_x64,
-    orders,
+    results,
     settings,
 )
 from jaxact._probe.target import Activation, Target, lookup
-from jaxact.testing._judge import Judge
 from jaxact.testing._parameters import Parameters
+from jaxact.testing._results import Results
 from jaxact.testing._search import inputs, require, search
 
 _SHAPES = (3,), (), (0,), (2, 1, 4)
@@ -38,8 +40,8 @@ def check_activation(
 
     In each dtype it must keep shape and dtype, give a finite value and slope wherever
     the true ones are finite, and roughly agree with its exact formula, eagerly, under
-    `jit` and under `vmap`. Its backward pass must multiply the cotangent by the
-    derivative. A failure names the operation and the line that cause it.
+    `jit` and under `vmap`. Under `grad` it must have the same value, and multiply
+    any cotangent by the derivative. A failure names the operation and the line that cause it.
 
     Args:
         fn: An elementwise JAX callable, or a registered name.
@@ -67,29 +69,31 @@ def check_activation(
     for dtype in kinds:
         require(name, _changed_type(name, function, dtype))
     try:
-        judge = Judge(function, surrogate)
+        found = Results(function, surrogate, kinds)
     except ValueError as error:
         raise AssertionError(str(error)) from error.__cause__
+    with settings(needs_x64(_SINGLE)):  # So far it has run on vectors alone.
+        if not is_elementwise(function, jnp.zeros(_SHAPES[-1], _SINGLE)):
+            require(name, "is not elementwise: on three axes it combines entries")
 
-    both = orders(function, 0, 1)
-    jitted, mapped = jax.jit(both), jax.jit(jax.vmap(both))
+    program = results(function)
+    jitted, mapped = jax.jit(program), jax.jit(jax.vmap(program))
     with np.errstate(all="ignore"):
         for dtype, x in sweeps.items():
-            require(name, judge.wrong(jitted, dtype, "under jit", x, finite_too=False))
-    if surrogate is not True:
-        search(name, judge.wrong_slope, inputs(_SINGLE, domain, 2**15), _SINGLE, domain)
+            require(name, found.wrong(jitted, dtype, "under jit", x, finite_too=False))
+    search(name, found.wrong_rule, inputs(_SINGLE, domain, 2**15), _SINGLE, domain)
     for dtype, x in sweeps.items():
         search(
             name,
-            functools.partial(judge.wrong, jitted, dtype, "under jit"),
+            functools.partial(found.wrong, jitted, dtype, "under jit"),
             x,
             dtype,
             domain,
         )
     with np.errstate(all="ignore"):
         for dtype, x in sweeps.items():
-            require(name, judge.wrong(both, dtype, "eagerly", x))
-            require(name, judge.wrong(mapped, dtype, "under vmap", x))
+            require(name, found.wrong(program, dtype, "eagerly", x))
+            require(name, found.wrong(mapped, dtype, "under vmap", x))
         require(name, parameters.fault(domain, has_surrogate=surrogate is not False))
 
 

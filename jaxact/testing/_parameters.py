@@ -14,13 +14,15 @@ import numpy as np
 from jaxact._core.definition import definition_of
 from jaxact._core.naming import title
 from jaxact._core.roles import Argument, Role
-from jaxact._exact import points
 from jaxact._exact.nodes import X
+from jaxact._probe.budget import Budget
+from jaxact._probe.curve import curve
 from jaxact._probe.formula import formula, parameter
+from jaxact._probe.judge import Truth, closely, judged
 from jaxact._probe.reference import Reference, floor, nearest_slopes
 from jaxact._probe.run import Domain, Floats, ends, needs_x64, settings
 from jaxact._verify.blame import Blame
-from jaxact.testing._search import expected, inputs, simplest
+from jaxact.testing._search import SECONDS, expected, inputs, simplest
 
 _SETTINGS = 16  # The ends of the ranges and 0 come first, and the rest are drawn.
 _FACTORS = 0.5, 0.75, 1.25, 2.0  # of a default
@@ -84,11 +86,13 @@ class Parameters:
         except TypeError as error:  # Such as for a Python branch on a parameter.
             reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             return f"cannot be differentiated in {', '.join(self._choices)}: {reason}"
-        want, slack = self._truth(at, got[_DOUBLE])
+        want, tolerance = self._truth(at, got[_DOUBLE])
 
-        overflows = abs(want) > np.finfo(_SINGLE).max / 2
-        non_finite = ~np.isfinite(got[_SINGLE]) & ~(overflows | overflows[0])
-        wrong = (abs(got[_DOUBLE] - want) > slack) & (abs(at[0]) <= _MODERATE)
+        x, truth = at[0], Truth(want)
+        # It may overflow on the way by a factor of 2, as a sum of two terms does.
+        non_finite = judged(_SINGLE, x, got[_SINGLE], truth, abs(want)).is_nonfinite
+        wrong = judged(_DOUBLE, x, got[_DOUBLE], truth, tolerance).is_far
+        wrong &= np.isfinite(got[_DOUBLE]) & (abs(x) <= _MODERATE)
         wrong[1:] &= not has_surrogate
         names = "x", *self._choices
         for problem, bad, dtype in (
@@ -130,7 +134,7 @@ class Parameters:
         variables = dict(zip([X, *map(parameter, self._choices)], at, strict=True))
         for row, variable in enumerate(variables, 1):
             if root is not None:
-                want[0], slopes, *_ = points.evaluate(
+                want[0], slopes, *_ = Budget(SECONDS / len(at)).evaluate(
                     root, variables, floor(_SINGLE), variable
                 )
             else:  # The secants on the two sides hold the slope between them.
@@ -139,10 +143,12 @@ class Parameters:
                 slopes = np.diff([before, got[0], after], axis=0) / _STEP
                 spread[row] = abs(slopes[1] - slopes[0])
             want[row] = nearest_slopes(slopes, got[row])
-        # It may compute in float32 inside, and cancel terms of its typical size.
         moderate = np.nan_to_num(abs(want[:, abs(at[0]) <= _MODERATE]), posinf=0)
         typical = np.median(np.c_[moderate, np.ones(len(want))], axis=1, keepdims=True)
-        return want, spread + 1e-5 * (abs(want) + typical) + 1e-9 * (1 + abs(at[0]))
+        if root is None:  # A secant is off by its step times the curvature.
+            spread += _STEP * (abs(want) + typical)
+        epsilon = curve(self.nominal).epsilon
+        return want, spread + closely(epsilon, at[0], Truth(want), typical)
 
     def _cause(self, point: list[float], row: int, dtype: np.dtype) -> str:
         """The cause of a fault in a row, with all but that row's argument fixed."""

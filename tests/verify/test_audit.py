@@ -146,7 +146,8 @@ def test_the_estimates_for_float32_match_the_exact_values(fn):
         quick, exact = (
             f(x, np.zeros(x.size)) for f in (reference.quickly, reference.exactly)
         )
-    np.testing.assert_allclose(quick[:2], exact[:2], 2.0**-32, 2.0**-150)
+    for a, b in zip(quick, exact, strict=True):
+        np.testing.assert_allclose(a.result, b.result, 2.0**-32, 2.0**-150)
 
 
 def test_a_bump_that_the_estimates_miss_is_no_error():
@@ -217,4 +218,4 @@ def test_bad_arguments_are_refused():
     with pytest.raises(ValueError, match="No finite float16 lies in `domain`"):
         jaxact.audit("relu", dtypes="float16", domain=(1e5, 1e6))
     with pytest.raises(ValueError, match=r"Write it with jax\.numpy"):
-        jaxact.audit("tanh", np.tanh)
+        jaxact.audit(np.tanh)
