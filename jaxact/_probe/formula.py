@@ -72,7 +72,7 @@ class Reader:
         cast: Cast | None = None,
     ) -> Node:
         """The formula for an array with this many axes. It raises `NoRule`."""
-        jaxpr = self._trace(rank, np.dtype(np.float64))
+        jaxpr = self.trace(rank)
         variables = X, *map(parameter, self._parameters)
         with settings(on_host=True):
             return Lowering(replaced, cast).formula(jaxpr, *variables)
@@ -84,9 +84,9 @@ class Reader:
         """
         if np.dtype(dtype) == np.float64:
             return {}
-        wide = [*_floats(self._trace(1, np.dtype(np.float64)))]
+        wide = [*_floats(self.trace(1))]
         try:
-            narrow = [*_floats(self._trace(1, np.dtype(dtype)))]
+            narrow = [*_floats(self.trace(1, dtype))]
         except Exception:  # It need not take that type.
             return None
         if len(wide) != len(narrow):
@@ -101,7 +101,7 @@ class Reader:
                 changed[float(before)] = float(after)
         return changed if kept.isdisjoint(changed) else None
 
-    def _trace(self, rank: int, dtype: np.dtype) -> programs.Jaxpr:
+    def trace(self, rank: int, dtype: DTypeLike = np.float64) -> programs.Jaxpr:
         def called(x: Array, *values: Array) -> Array:
             self._input = x
             try:
@@ -110,6 +110,7 @@ class Reader:
             finally:
                 self._input = None
 
+        dtype = np.dtype(dtype)
         if (rank, dtype) not in self._traces:
             scalars = np.zeros(len(self._parameters), dtype)
             # A bit trick has no exact meaning, and the portable form has none.

@@ -23,7 +23,7 @@ from jaxact._probe.elementwise import on_any_array
 from jaxact._probe.run import Domain, Mask, needs_x64, settings
 from jaxact._probe.target import Target, lookup
 from jaxact._verify.limit import Limit
-from jaxact._verify.premises import with_more_axes
+from jaxact._verify.premises import higher_ranks
 
 DTYPES = "float32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"
 _CHUNK = 2**16  # inputs in one call: all of a 16-bit type, and few enough for the cache
@@ -83,10 +83,8 @@ class _Inputs:
 
     def parts(self) -> list[range]:
         """Runs that overlap, so that all neighbours meet. Those near ±1 are first."""
-        one, starts = (
-            self._number(1),
-            range(0, max(len(self.numbers) - 1, 1), _CHUNK - 1),
-        )
+        steps, one = max(len(self.numbers) - 1, 1), self._number(1)
+        starts = range(0, steps, _CHUNK - 1)
         parts = [self.numbers[start : start + _CHUNK] for start in starts]
         return sorted(parts, key=lambda part: abs(abs(part.start) - one))
 
@@ -114,13 +112,10 @@ def _checked(name: str, fn: Callable[[Array], Any], x: Array) -> Array:
 
 def _opaque_calls(fn: Callable[[Array], Array], dtype: np.dtype) -> tuple[str, ...]:
     """What must be assumed for `fn` to be elementwise."""
-
-    def crossings(rank: int) -> list[programs.Equation]:
-        return positions.crossings(on_any_array(fn, rank, dtype))
-
+    trace = functools.cache(lambda rank: on_any_array(fn, rank, dtype))
     assumptions: dict[str, None] = {}
-    for found in crossings(1), *with_more_axes(crossings):
-        for eqn in found:
+    for jaxpr in [trace(1), *map(trace, higher_ranks(trace))]:
+        for eqn in positions.crossings(jaxpr):
             if (kind := programs.kind(eqn)) not in positions.OPAQUE:
                 raise NotElementwise(positions.in_words(eqn))
             assumptions[f"its {kind} treats each entry alike, and on its own"] = None
@@ -149,14 +144,12 @@ def _failure(
         if limit.order == 0:
             if max(limit.sign * least, limit.sign * greatest) > limit.ceiling:
                 i = _plainest(x, limit.sign * y.astype(np.float64) > limit.ceiling)
-                return f"At x = {float(x[i])!r} the value is {float(y[i])!r}.", float(
-                    x[i]
-                )
+                at = float(x[i])
+                return f"At x = {at!r} the value is {float(y[i])!r}.", at
         elif (steep := _too_steep(x, y * limit.sign, limit.ceiling)).any():
             i = _plainest(x, steep)
-            return _step(x[i : i + 2].tolist(), y[i : i + 2].tolist(), limit), float(
-                x[i]
-            )
+            pair = slice(i, i + 2)
+            return _step(x[pair].tolist(), y[pair].tolist(), limit), float(x[i])
     return None
 
 

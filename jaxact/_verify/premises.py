@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +13,6 @@ from jaxact._probe.curve import resolve
 from jaxact._probe.formula import Reader
 from jaxact._probe.target import Target
 
-T = TypeVar("T")
 WITHIN_FLOAT64 = f"|x| is at most {sys.float_info.max:.2g}, where float64 ends"
 _FINFO = "eps", "epsneg", "tiny", "smallest_subnormal", "max", "min"
 _MOST_NAMED = 4  # constants. With more, the program as a whole is said to differ.
@@ -33,7 +32,8 @@ def premises(fn: Target) -> Premises:
         return u
 
     root = reader.root(cast=noted)
-    if not all(is_same(root, other) for other in with_more_axes(reader.root)):
+    others = map(reader.root, higher_ranks(reader.trace))
+    if not all(is_same(root, other) for other in others):
         raise NotElementwise("the number of axes of its input")
     if any(dtype.itemsize == 2 for dtype in casts):
         _require_one_source(reader.root(cast=_as_new_source))
@@ -41,18 +41,19 @@ def premises(fn: Target) -> Premises:
     return Premises(root, (*ignored, *_from_float64(reader, root)))
 
 
-def with_more_axes(read: Callable[[int], T]) -> Iterator[T]:
-    """`read` of each higher rank that a function takes.
+def higher_ranks(trace: Callable[[int], object]) -> Iterator[int]:
+    """The numbers of axes, beside 1, of the arrays that a function takes.
 
     A mean over all axes but the first, say, combines nothing in an array of one axis.
     """
     for rank in 2, 3, 4:
         try:
-            yield read(rank)
-        except NoRule:
+            trace(rank)
+        except NotElementwise:
             raise
         except Exception:  # It refuses such an array, so it breaks no claim on one.
             continue
+        yield rank
 
 
 def _as_new_source(u: Node, dtype: np.dtype) -> Node:

@@ -9,7 +9,8 @@ import pytest
 import jaxact
 from tests.support.catalogue import ELEMENTWISE, each
 
-SLOW_DTYPES = "float16", "float8_e4m3fn", "float8_e5m2"
+DTYPES = "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"
+QUICK = "relu", "sigmoid", "tanh", "selu", "silu"
 
 
 def inside(record):
@@ -26,10 +27,14 @@ def test_the_formula_has_its_claimed_range_and_order(record):
         assert jaxact.prove(record, monotonic=True, domain=domain).verdict == "refuted"
 
 
-@each(ELEMENTWISE)
+def case(record, dtype):
+    is_quick = dtype == "bfloat16" and record.name in QUICK
+    marks = () if is_quick else pytest.mark.slow
+    return pytest.param(record, dtype, marks=marks, id=f"{record.label}-{dtype}")
+
+
 @pytest.mark.parametrize(
-    "dtype",
-    ["bfloat16", *(pytest.param(d, marks=pytest.mark.slow) for d in SLOW_DTYPES)],
+    ("record", "dtype"), [case(r, dtype) for r in ELEMENTWISE for dtype in DTYPES]
 )
 def test_the_code_has_its_claimed_range(record, dtype):
     """An end of the range that the dtype does not hold is rounded, as the values are."""

@@ -81,6 +81,7 @@ def test_audit(run):
     assert "jnp.tanh against tanh" in run(*args)
 
 
+@pytest.mark.slow
 def test_check_exits_with_1_on_a_fault(run):
     args = "check", "--dtype", "float16"
     bad, good = run(*args, "mine.py:naive", "relu", "--json", status=1)
@@ -89,7 +90,10 @@ def test_check_exits_with_1_on_a_fault(run):
     assert run(*args, "mine.py:naive", "--domain", "-5", "5").startswith("ok")
 
 
-@pytest.mark.parametrize("kind", ["curves", "errors", "depth"])
+@pytest.mark.parametrize(
+    "kind",
+    ["curves", *(pytest.param(k, marks=pytest.mark.slow) for k in ("errors", "depth"))],
+)
 def test_plot_writes_the_file(run, tmp_path, kind):
     assert run("plot", "relu", "--kind", kind, "-o", "a.svg") == "wrote a.svg\n"
     assert "relu" in (tmp_path / "a.svg").read_text()
@@ -131,6 +135,7 @@ def test_a_target_that_cannot_be_traced_fails_its_check(run):
     assert "fails under jit" in run("check", "mine.py:branches", status=1)
 
 
+@pytest.mark.slow
 def test_check_takes_a_range_for_a_parameter(run):
     options = "--dtype", "float16", "--param", "top", "-1e0", "2"
     assert run("check", "mine.py:capped", *options).startswith("ok")
@@ -143,7 +148,7 @@ def test_check_takes_a_range_for_a_parameter(run):
         ("relu gelu --monotonic", 1, ["proved", "refuted"]),
         ("gelu --decreasing --domain -1e1 -1", 0, ["proved"]),
         ("mine.py:noisy --range -inf 0 --domain -inf 0", 0, ["proved"]),
-        ("silu --lipschitz 1.1 --work 100", 3, ["undecided"]),
+        ("relu silu --lipschitz 1.1 --work 100", 3, ["proved", "undecided"]),
         (
             "mine.py:capped(top=0.1) --range -inf 0.1 --dtype float16 --dtype bfloat16",
             1,
@@ -190,6 +195,7 @@ def test_plot_names_the_file_that_it_wrote(run, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.slow
 def test_output_suits_a_stream_of_any_encoding(monkeypatch, encoding):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
     print(jaxact.describe("relu", **{"φ": "tanh"}))

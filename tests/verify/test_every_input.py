@@ -91,12 +91,23 @@ def test_a_slope_is_judged_exactly():
     )
 
 
+def test_a_step_is_judged_by_its_own_width():
+    def jumps(x):  # by twice the gap between the floats under 1, and once that above
+        return jnp.where(x >= 1, 1.0, 1 - 2.0**-23)
+
+    assert not prove(jumps, **GENTLE, domain=(0.999, 1.001), dtype="float32")
+
+
+def test_an_infinite_value_has_no_lipschitz_constant():
+    assert not prove(jnp.exp, **GENTLE, domain=(20, 30), dtype="float16")
+
+
 @pytest.mark.parametrize("step", [2**16 - 2, 2**16 - 1, 2**16, 2**17 - 2])
 def test_neighbours_in_two_calls_are_compared(step):
     at, last = 1 + step * 2.0**-23, 1 + (2**17 - 1) * 2.0**-23
 
     def falls(x):
-        return jnp.where(x > at, -x, x - 3) - 2 * (x > at).astype(x.dtype) + 2 * x
+        return jnp.where(x > at, x - 1, x)
 
     assert prove(falls, **RISING, domain=(1, last), dtype="float32").witness == at
 

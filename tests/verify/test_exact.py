@@ -235,6 +235,7 @@ PROGRAMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.usefixtures("x64", "standard_promotion")
 def test_a_program_means_what_jax_computes(name):

@@ -144,6 +144,9 @@ FALSE = {
         None,
     ),
     "only the last claim": (jnp.tanh, {**RANGE, **RISING, "lipschitz": 0.9}, 0, 0),
+    "faint rise": (lambda x: 1e-30 * x, {"monotonic": "decreasing"}, 0, 0),
+    "faint fall": (lambda x: -1e-30 * x, RISING, 0, 0),
+    "far to the left": (lambda x: 2.0 * (x < -1e300), RANGE, -LARGEST, 0),
     "rising": ("relu", {"monotonic": "decreasing"}, 0, 0),
 }
 

@@ -53,9 +53,7 @@ def encoded(values):
     return [CODES.get(repr(v), v) for v in values]
 
 
-def read(fn, nodes):
-    """The formula that each of the equations in `fn` makes of the one before."""
-    jaxpr = programs.trace(fn, *np.zeros(len(nodes)))
+def read(jaxpr, nodes):
     operands = [*jaxpr.consts, *(np.array(n, object) for n in nodes)]
     return as_nodes(programs.evaluate(jaxpr, operands, lower_equation)[0]).item()
 
@@ -72,10 +70,11 @@ def test_a_rule_means_what_its_primitive_means(name):
     at = dict(zip(names, map(encoded, columns), strict=True))
     for fn in CALLS.get(name) or [getattr(lax, name)]:
         results = np.asarray(fn(*map(jnp.array, columns)), float).tolist()
-        found = possible(read(fn, [*map(decoded, names)]), at)
+        jaxpr = programs.trace(fn, *np.zeros(arity))
+        found = possible(read(jaxpr, [*map(decoded, names)]), at)
         # A rule may take another way where its last operand is a constant.
         for last in MANY if arity < 3 else ():
-            root = read(fn, [*map(decoded, names[:-1]), as_nodes(last).item()])
+            root = read(jaxpr, [*map(decoded, names[:-1]), as_nodes(last).item()])
             rows = [i for i, row in enumerate(grid) if repr(row[-1]) == repr(last)]
             chosen = {v: [column[i] for i in rows] for v, column in at.items()}
             for i, choices in zip(rows, possible(root, chosen), strict=True):

@@ -11,7 +11,7 @@ from jaxact._exact.search import Search
 from jaxact._exact.specials import is_same, with_finite_infinities
 from jaxact._probe.formula import Reader
 from jaxact._probe.run import settings
-from jaxact._verify.premises import with_more_axes
+from jaxact._verify.premises import higher_ranks
 from tests.support.formulas import allows, possible
 
 # Out of order, with every seam that the grammar is likely to make, and some between.
@@ -33,7 +33,8 @@ def judge(fn):
         reader = Reader(fn)
         try:
             root = reader.root()
-            if not all(is_same(root, other) for other in with_more_axes(reader.root)):
+            others = map(reader.root, higher_ranks(reader.trace))
+            if not all(is_same(root, other) for other in others):
                 return "not elementwise"
         except NotElementwise:
             return "not elementwise"
