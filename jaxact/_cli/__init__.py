@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         command(name, getattr(commands, name))
         for name in ("audit", "check", "prove", "plot")
     )
-    for sub, choices in (audit, _DTYPES), (check, _NARROW):
+    for sub, choices in (audit, (*_DTYPES, *_EIGHT_BITS)), (check, _NARROW):
         about = f"repeatable (default: {', '.join(_NARROW)})"
         sub.add_argument(
             "--dtype", dest="dtypes", choices=choices, action="append", help=about
@@ -70,6 +70,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--reference", metavar="TARGET", help=about)
 
     audit.add_argument("--exhaustive", help="try all of float32", **_FLAG)
+    audit.add_argument("--seconds", type=float, help="for exact values")
     check.add_argument(
         "--param",
         nargs=3,

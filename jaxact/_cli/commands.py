@@ -55,7 +55,8 @@ def describe(args: Namespace) -> Output:
 
 def audit(args: Namespace) -> Output:
     """Find the worst error of value and slope in each dtype."""
-    options = _given(args, "reference", "dtypes", "exhaustive", "domain", "surrogate")
+    names = "reference", "dtypes", "exhaustive", "domain", "surrogate", "seconds"
+    options = _given(args, *names)
     found = [jaxact.audit(fn, **options) for fn in args.functions]
     return Output([report.to_dict() for report in found], found)
 

@@ -1,9 +1,10 @@
 """Plant one fault at a time in a copy of the prover, and see that a quick test fails.
 
-`python -m tests.tools.planted [WORD]` tries each fault, or those in files with WORD in
-their path. It exits with status 1 if one survives, or no longer fits the source.
+`python -m tests.tools.planted [WORD ...]` tries each fault, or those in files with a WORD
+in their path. It exits with status 1 if one survives, or no longer fits the source.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -95,20 +96,28 @@ def survives(copy, names):
     files = [f"tests/verify/test_{name}.py" for name in names.split()]
     chosen = ["-k", "prove"] if names == "cli" else []
     command = [sys.executable, "-m", "pytest", "-n", "0", "-x", *files, *chosen]
-    # Status 1 is that of a failed test, and not of an error in the fault itself.
-    return subprocess.run(command, cwd=copy, capture_output=True).returncode != 1
+    # Each run compiles the same programs, and most of its time would go to that.
+    env = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": str(Path(copy, "compiled")),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    done = subprocess.run(command, cwd=copy, env=env, capture_output=True)
+    return done.returncode != 1  # That of a failed test, and not of a broken run.
 
 
-def main(word=""):
+def main(*words):
     survivors = 0
     with tempfile.TemporaryDirectory() as folder:
         for name in "jaxact", "tests":
             shutil.copytree(ROOT / name, Path(folder, name))
         shutil.copy(ROOT / "pyproject.toml", folder)
+        if not survives(folder, "prove exact rules reading every_input"):
+            sys.exit("A test fails with no fault planted.")
         for (name, tests), faults in FAULTS.items():
             file = Path(folder, "jaxact", name)
+            is_chosen = not words or any(word in name for word in words)
             source = file.read_text()
-            for right, wrong in faults if word in name else ():
+            for right, wrong in faults if is_chosen else ():
                 file.write_text(source.replace(right, wrong))
                 has_survived = source.count(right) != 1 or survives(folder, tests)
                 survivors += has_survived

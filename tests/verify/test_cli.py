@@ -75,7 +75,7 @@ def test_describe_takes_each_kind_of_target(run):
 
 def test_audit(run):
     args = "audit", "jax.numpy:tanh", "--reference", "tanh", "--dtype", "bfloat16"
-    (found,) = run(*args, "--json")
+    (found,) = run(*args, "--seconds", "60", "--json")
     assert list(found["dtypes"]) == ["bfloat16"]
     assert found["dtypes"]["bfloat16"]["lost_slopes"] > 0
     assert "jnp.tanh against tanh" in run(*args)
