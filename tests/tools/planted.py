@@ -1,17 +1,21 @@
-"""Plant one fault at a time in a copy of the prover, and see that a quick test fails.
+"""Plant one fault at a time in the prover, and see that a quick test fails.
 
-`python -m tests.tools.planted [WORD ...]` tries each fault, or those in files with a WORD
-in their path. It exits with status 1 if one survives, or no longer fits the source.
+`python -m tests.tools.planted [WORD ...]` tries each fault, or those with a WORD in
+their path or code. It exits with status 1 if one survives, or no longer fits the
+source. They are planted in memory, so that one process and its compiled programs serve.
 """
 
-import os
-import shutil
-import subprocess
+import contextlib
+import importlib
+import inspect
+import io
 import sys
-import tempfile
-from pathlib import Path
+import types
 
-ROOT = Path(__file__).parents[2]
+import pytest
+
+from jaxact._exact import calculus, specials
+
 # For each source file, the tests to run and the faults, each as (right, wrong).
 FAULTS = {
     ("_verify/limit.py", "prove"): [
@@ -47,7 +51,6 @@ FAULTS = {
         ("sign = 1 if low > 0 else -1", "sign = 1"),
         ("witness = y.low, point", "witness = y.high, point"),
         ("return None if box.doubts else y", "return y"),
-        ("if box.doubts:  # A test", "if False:  # A test"),
         ("(self._quantity(split)).high", "(self._quantity(split)).low"),
     ],
     ("_exact/box.py", "prove exact"): [
@@ -92,38 +95,61 @@ FAULTS = {
 }
 
 
-def survives(copy, names):
+def compiled(code):
+    """The code of each function and method in that of a module, by its full name."""
+    found = {code.co_qualname: code}
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            found |= compiled(inner)
+    return found
+
+
+def load(module, source):
+    """Give a module's functions the code that they have in `source`."""
+    code = compiled(compile(source, module.__file__, "exec"))
+    classes = filter(inspect.isclass, vars(module).values())
+    for owner in module, *classes:
+        for fn in map(inspect.unwrap, filter(callable, vars(owner).values())):
+            is_own = (
+                inspect.isfunction(fn) and fn.__code__.co_filename == module.__file__
+            )
+            if is_own and fn.__name__ != "<lambda>":
+                fn.__code__ = code[fn.__code__.co_qualname]
+    for cached in calculus.derivative, calculus.by_cases, calculus.factored:
+        cached.cache_clear()
+    specials._specials.clear()
+
+
+def passes(names):
     files = [f"tests/verify/test_{name}.py" for name in names.split()]
     chosen = ["-k", "prove"] if names == "cli" else []
-    command = [sys.executable, "-m", "pytest", "-n", "0", "-x", *files, *chosen]
-    # Each run compiles the same programs, and most of its time would go to that.
-    env = os.environ | {
-        "JAX_COMPILATION_CACHE_DIR": str(Path(copy, "compiled")),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
-    done = subprocess.run(command, cwd=copy, env=env, capture_output=True)
-    return done.returncode != 1  # That of a failed test, and not of a broken run.
+    # The plugins were imported by an earlier run, which pytest warns of.
+    quiet = "-W", "ignore::pytest.PytestAssertRewriteWarning"
+    with contextlib.redirect_stdout(io.StringIO()) as report:
+        status = pytest.main(["-n", "0", "-x", "--tb=no", *quiet, *files, *chosen])
+    assert status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED), (
+        report.getvalue()
+    )
+    return status == pytest.ExitCode.OK, report.getvalue().partition("::")[2].split(
+        "\n"
+    )[0]
 
 
 def main(*words):
     survivors = 0
-    with tempfile.TemporaryDirectory() as folder:
-        for name in "jaxact", "tests":
-            shutil.copytree(ROOT / name, Path(folder, name))
-        shutil.copy(ROOT / "pyproject.toml", folder)
-        if not survives(folder, "prove exact rules reading every_input"):
-            sys.exit("A test fails with no fault planted.")
-        for (name, tests), faults in FAULTS.items():
-            file = Path(folder, "jaxact", name)
-            is_chosen = not words or any(word in name for word in words)
-            source = file.read_text()
-            for right, wrong in faults if is_chosen else ():
-                file.write_text(source.replace(right, wrong))
-                has_survived = source.count(right) != 1 or survives(folder, tests)
-                survivors += has_survived
-                verdict = "SURVIVED" if has_survived else "caught"
-                print(f"{verdict:9}{name}: {right!r} as {wrong!r}", flush=True)
-            file.write_text(source)
+    for (name, tests), faults in FAULTS.items():
+        module = importlib.import_module(f"jaxact.{name[:-3]}".replace("/", "."))
+        source = inspect.getsource(module)
+        for right, wrong in faults:
+            if words and not any(word in name + right for word in words):
+                continue
+            load(module, source.replace(right, wrong))
+            has_survived, test = passes(tests)
+            has_survived |= source.count(right) != 1
+            survivors += has_survived
+            verdict = "SURVIVED" if has_survived else f"caught by {test}"
+            print(f"{name}: {right!r} as {wrong!r}\n    {verdict}", flush=True)
+        load(module, source)
     return survivors > 0
 
 

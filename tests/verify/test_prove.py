@@ -65,6 +65,10 @@ def test_an_enclosure_holds_the_part_that_is_defined():
         enclose(jnp.sqrt, domain=(-4, -1))
 
 
+def test_a_monotonic_function_has_its_extremes_at_the_ends():
+    assert enclose(lambda x: x - x / 2, domain=(1.25, 3.75)) == (0.625, 1.875)
+
+
 def test_too_little_work_gives_a_wider_bound_and_no_proof():
     low, high = enclose("silu", 1, work=100)
     assert low < -0.1
@@ -91,7 +95,8 @@ def tanh(x):
     return 2 * jnp.tanh(x)
 
 
-RANGE, RISING = {"range": (-1, 1)}, {"monotonic": True}
+RANGE, ANY = {"range": (-1, 1)}, {"range": (-INF, INF)}
+RISING = {"monotonic": True}
 # A function, a claim that it breaks, and the interval in which it breaks it.
 FALSE = {
     "needle": (lambda x: jnp.tanh(x) + bump(x), RANGE, 700, 1e-4),
@@ -118,6 +123,7 @@ FALSE = {
     "faint pole": (lambda x: 1e-12 / (x * x - 2) + jnp.tanh(x) / 2, RANGE, None, None),
     "tangent": (jnp.tan, RISING, None, None),
     "hole": (lambda x: (x - 5.5) / (x - 5.5), {"range": (0, 2)}, 5.5, 0),
+    "hole in a branch": (lambda x: jnp.where(x > 5, 1 / (x - 5.5), 0), ANY, 5.5, 0),
     "undefined": (lambda x: 0 * jnp.log(x), RANGE, 0, 0),
     "NaN branch": (lambda x: jnp.where(x > 9e9, jnp.nan, 0), RANGE, None, None),
     "infinite branch": (
@@ -195,6 +201,13 @@ def test_a_hole_that_the_code_does_not_have_refutes_nothing():
         lambda x: 1 / ((x + 1e-30) - x - 1e-30), range=(-INF, INF), domain=(1, 1)
     )
     assert (found.verdict, found.interval) == ("undecided", (1, 1))
+
+
+def test_a_value_that_may_be_undefined_is_no_evidence():
+    def fn(x):
+        return 5 + jnp.sqrt(jnp.exp(x) * jnp.exp(-x) - 1 - 1e-300)
+
+    assert prove(fn, **RANGE, domain=(1, 1)).verdict == "undecided"
 
 
 def test_what_resisted_is_named():

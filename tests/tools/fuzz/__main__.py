@@ -19,7 +19,7 @@ for seed in range(args.start, args.stop):
     except Exception as error:
         outcomes["FAILED"] += 1
         print(f"{seed}: {source}\n    {error!r:.300}", flush=True)
-    if seed % 100 == 0:
+    if seed % 500 == 499:
         jax.clear_caches()  # Compiled programs would fill the memory.
 for outcome, count in outcomes.most_common():
     print(f"{count:6} {outcome}")

@@ -55,15 +55,12 @@ def _run(fn, shape, choices, judged):
             return None
     except Exception:  # It need not take an array with two axes.
         return None
-    # XLA may rewrite the whole, as log(exp(x)) to x. Each operation alone is the truth.
-    for run in jax.jit(fn), jax.disable_jit()(fn):
-        y = np.asarray(run(jax.numpy.asarray(x)), float).ravel()
-        if not (wrong := [i for i in judged if not allows(choices[i], y[i])]):
-            return y
-    i = wrong[0]
-    raise AssertionError(
-        f"At {INPUTS[i]} in {shape} it is {y[i]}, not in {choices[i]}."
-    )
+    # One operation at a time, since XLA would rewrite log(exp(x)) as x.
+    with jax.disable_jit():
+        y = np.asarray(fn(jax.numpy.asarray(x)), float).ravel()
+    for i in judged:
+        assert allows(choices[i], y[i]), (INPUTS[i], shape, y[i], choices[i])
+    return y
 
 
 def _check_bounds(root, samples):
