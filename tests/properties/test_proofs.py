@@ -37,7 +37,7 @@ def case(record, dtype):
     ("record", "dtype"), [case(r, dtype) for r in ELEMENTWISE for dtype in DTYPES]
 )
 def test_the_code_has_its_claimed_range(record, dtype):
-    """An end of the range that the dtype does not hold is rounded, as the values are."""
+    """An end that the dtype does not hold is rounded, as the values are."""
     claims = record.claims
     held = np.clip(claims.range, *np.array([-1, 1]) * float(jnp.finfo(dtype).max))
     rounded = np.where(

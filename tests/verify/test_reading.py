@@ -102,7 +102,7 @@ def test_what_is_not_one_function_of_each_entry_is_not_proved(name):
 
 def test_what_is_not_elementwise_has_no_enclosure():
     for fn in bounded_at_first, by_halves:
-        with pytest.raises(ValueError, match="not (be )?elementwise"):
+        with pytest.raises(ValueError, match=r"not (be )?elementwise"):
             enclose(fn)
         assert formula(fn).root is None
 
