@@ -29,6 +29,7 @@ from jaxact._jaxpr.programs import Equation, Jaxpr
 Nodes = np.ndarray
 Cast = Callable[[Node, np.dtype], Node]  # What rounding to a narrower float gives.
 MAX_OPERATIONS = 10_000  # An activation has some tens, and a spline some hundreds.
+_TOO_LONG = f"a formula of over {MAX_OPERATIONS:,} operations"
 _MARK = "no rule for "
 
 # The primitive that each folds with, and the result for no entries.
@@ -127,15 +128,12 @@ class Lowering:
 
     def equation(self, eqn: Equation, operands: list[Any]) -> list[Any]:
         shapes = [*map(_shape, eqn.outvars)]
-        self._operations += sum(map(math.prod, shapes))
-        if self._operations > MAX_OPERATIONS:
-            raise NoRule(f"a formula of over {MAX_OPERATIONS:,} operations")
+        self._count(sum(map(math.prod, shapes)))
         params = {name: at_one_position(value) for name, value in eqn.params.items()}
         try:
             results = self._results(eqn.replace(params=params), operands)
         except NoRule as obstacle:
-            if self._operations > MAX_OPERATIONS:
-                raise
+            self._count(0)  # Too long a program is refused at once, needed or not.
             return [obstacle] * len(shapes)
         return [
             y
@@ -143,6 +141,11 @@ class Lowering:
             else np.broadcast_to(np.asarray(y, object), shape)
             for y, shape in zip(results, shapes, strict=True)
         ]
+
+    def _count(self, operations: int) -> None:
+        self._operations += operations
+        if self._operations > MAX_OPERATIONS:
+            raise NoRule(_TOO_LONG)
 
     def _call(self, jaxpr: Jaxpr, operands: Sequence[Any]) -> list[Any]:
         given = [*programs.constants(jaxpr), *operands]
@@ -211,12 +214,12 @@ class Lowering:
         length, reverse, fixed, carried = programs.read_scan(eqn)
         if length == 0:
             raise NoRule("a loop of no steps")
+        self._count(length)  # A step may hold no operation.
         carry, rows = operands[fixed : fixed + carried], []
         scanned = [*map(self._read, operands[fixed + carried :])]
         (body,) = programs.bodies(eqn)
         order = slice(None, None, -1 if reverse else 1)
         for i in range(length)[order]:
-            self._operations += 1  # A step may hold no operation.
             row = [array[i, ...] for array in scanned]
             found = [
                 *map(self._read, self._call(body, [*operands[:fixed], *carry, *row]))
@@ -301,7 +304,7 @@ def _dot(left: Nodes, right: Nodes, summed: Any, batched: Any) -> Nodes:
     free = [axis for axis in left_axes + right_axes if axis not in shared]
     sizes = dict(zip(left_axes + right_axes, left.shape + right.shape, strict=True))
     if math.prod(sizes.values()) > MAX_OPERATIONS:
-        raise NoRule(f"a formula of over {MAX_OPERATIONS:,} operations")
+        raise NoRule(_TOO_LONG)
     product = np.einsum(left, left_axes, right, right_axes, [*batched[0], *free])
     return _each(constant, product)  # An empty sum is the number 0.
 

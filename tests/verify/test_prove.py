@@ -319,7 +319,6 @@ def test_bad_arguments_are_refused(call, error, message):
         call()
 
 
-@pytest.mark.slow
 def test_a_huge_formula_is_refused_quickly():
     def long(x):
         return jax.lax.fori_loop(0, 20_000, lambda _, y: y / 2, x)

@@ -111,7 +111,7 @@ def slope(fn):
     return jax.vmap(jax.grad(fn))
 
 
-TABLE = np.array([3.0, 5.0]), np.array([4.0, 12.0])
+SIDES = np.array([3.0, 5.0]), np.array([12.0, 4.0])
 # A program, and its least and greatest value on [-3, 3]. It is finite all over that.
 RANGES = {
     "powers of a negative base": (
@@ -122,15 +122,15 @@ RANGES = {
     "a NaN replaced": (lambda x: jnp.nan_to_num(jnp.sqrt(x + 1), nan=-4), (-4, 2)),
     "a NaN compared": (lambda x: jnp.where(jnp.sqrt(x) >= 0, 1.0, 7.0), (1, 7)),
     "a pole tamed": (lambda x: jnp.tanh(1 / x), (-1, 1)),
-    "a fill value": (lambda x: jnp.take(TABLE[0], (x > 0) * 5, fill_value=7), (3, 7)),
+    "a fill value": (lambda x: jnp.take(SIDES[0], (x > 0) * 5, fill_value=7), (3, 7)),
     "a limit": (lambda x: jaxact.gelu(jnp.where(x > 0, -INF, 0)), (0, 0)),
     "a surrogate": (
         slope(jaxact.get("step", surrogate=lambda x: jnp.tanh(jnp.minimum(x, 1)) / 4)),
         (0, 0.25),
     ),
     "a mapped constant": (
-        lambda x: 0 * x + jax.vmap(jnp.hypot, (0, None))(*TABLE)[0, 0::2].sum(),
-        (5, 5),
+        lambda x: 0 * x + jax.vmap(jnp.hypot, (0, None))(*SIDES)[1, 0],
+        (13, 13),
     ),
     "a constant mapped crosswise": (
         lambda x: (
