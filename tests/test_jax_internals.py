@@ -18,6 +18,8 @@ from jaxact._jaxpr import primitives, programs, state
 from jaxact._jaxpr.elementwise import ELEMENTWISE
 from jaxact._jaxpr.fingerprint import fingerprint
 from jaxact._jaxpr.flat import Values, flatten, follow
+from jaxact._jaxpr.places import line
+from jaxact._jaxpr.rules import with_lines
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -66,6 +68,17 @@ def test_a_high_level_operation_is_written_out():
         return lax.custom_root(lambda v: v, x, lambda f, x: lax.cos(x), lambda _, y: y)
 
     assert "cos" in kinds(programs.trace(root, X))
+
+
+def test_a_backward_function_keeps_its_own_lines():
+    def backward(_, g):
+        return (jnp.cos(g),)
+
+    fn = jax.custom_vjp(lambda x: x)
+    fn.defvjp(lambda x: (x, None), backward)
+    jaxpr = programs.trace(lambda x: jax.vjp(with_lines(fn), x)[1](x), X)
+    (eqn,) = (e for e in programs.equations(jaxpr) if programs.kind(e) == "cos")
+    assert line([eqn]) == (__file__, backward.__code__.co_firstlineno + 1)
 
 
 def test_a_trace_under_a_mesh_runs_without_one():

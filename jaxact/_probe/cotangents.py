@@ -30,9 +30,9 @@ def revealing(fn: Activation, dtype: DTypeLike) -> tuple[float, ...]:
         )
 
     with settings(on_host=True):
-        jaxpr = programs.trace(fn, _X)
-        if not rules.has_custom_vjp(jaxpr):
+        if not rules.has_custom_vjp(programs.trace(fn, _X)):
             return ()  # JAX transposes any other rule itself.
+        jaxpr = programs.trace(slopes, _UNEVEN)
         info, inner = jnp.finfo(dtype), jnp.finfo(programs.narrowest_float(jaxpr))
         plain = np.asarray(slopes(np.ones_like(_UNEVEN)))
         size = np.median(np.nan_to_num(abs(plain), posinf=0))

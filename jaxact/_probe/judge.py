@@ -15,7 +15,7 @@ from jax.typing import DTypeLike
 
 from jaxact._probe import ulp
 from jaxact._probe.rounding import precision
-from jaxact._probe.run import Floats, batched, in_batches, settings
+from jaxact._probe.run import Floats, Mask, batched, in_batches, settings
 
 _ROUNDINGS = 16  # ULP that a plain formula may lose, in any dtype
 _LEAST_ROUGH = 1e-4  # It may cancel terms too, which shows in float32.
@@ -58,26 +58,38 @@ class Verdict(NamedTuple):
     is_unverified: Any
 
 
+def is_negligible(x: np.ndarray) -> Mask:
+    """Which inputs may count as 0, and are not. XLA would flush some in the test."""
+    size = abs(x.astype(np.float64))
+    return np.asarray((size > 0) & (size < ulp.negligible(x.dtype)))
+
+
 def judge(
-    x: Array, actual: Array, truth: Truth, at_zero: Any, tolerance: Any = 0.0
+    x: Array,
+    actual: Array,
+    truth: Truth,
+    at_zero: Any,
+    may_flush: Any,
+    tolerance: Any = 0.0,
 ) -> Verdict:
     """Hold `actual` to the truth. It and `x` have the dtype under test.
 
     Args:
         at_zero: The result at 0, which a negligible input may give in place of its own.
+        may_flush: `is_negligible(x)`.
         tolerance: The distance from the truth that `is_far` allows.
     """
     info, (true, rate, rest) = jnp.finfo(x.dtype), truth
     wide, got = x.astype("float64"), actual.astype("float64")
-    is_negligible = (wide != 0) & (abs(wide) < ulp.negligible(x.dtype))
-    is_flushed = is_negligible & (actual == at_zero)
+    is_as_at_zero = (actual == at_zero) | (jnp.isnan(actual) & jnp.isnan(at_zero))
+    is_flushed = may_flush & is_as_at_zero
     is_unverified = jnp.isnan(true) | (jnp.isinf(true) & jnp.isfinite(got))
     counts = ~is_flushed & ~is_unverified
 
     # Rounding may carry a result from just below the largest number to inf.
     margin = min(_ROUNDINGS * float(info.eps), _NEAR_OVERFLOW) * float(info.max)
     overflows = jnp.sign(got) * true > float(info.max) - jnp.fmax(margin, tolerance)
-    may_be_infinite = overflows | jnp.isnan(true) | is_flushed  # A pole has no value.
+    may_be_infinite = overflows | jnp.isnan(true)  # A pole has no value.
 
     is_held = abs(true) >= max(ulp.negligible(x.dtype), float(info.smallest_subnormal))
     is_crossing = abs(true) < _CROSSING * abs(wide * rate)
@@ -85,15 +97,17 @@ def judge(
         ulp=jnp.where(counts, ulp.error_at(x, actual, true, 0.0, rest), 0),
         units=jnp.where(counts, ulp.error_at(x, actual, true, rate, rest), 0),
         is_far=counts & (ulp.error(actual, true, change=tolerance) > 1),
-        is_nonfinite=jnp.isnan(got) | (jnp.isinf(got) & ~may_be_infinite),
+        is_nonfinite=~is_flushed
+        & (jnp.isnan(got) | (jnp.isinf(got) & ~may_be_infinite)),
         is_lost=counts & (got == 0) & is_held & ~is_crossing,
         is_unverified=is_unverified,
     )
 
 
 def is_surely_within(actual: Array, true: Array, units: Array) -> Array:
-    """Where `judge` would find no fault and no error above `units`, at a third of its
-    cost. It underrates each ULP, and so leaves some results in doubt.
+    """Where `judge` would find no fault, and no error above `units`.
+
+    It takes a third of the time. It underrates each ULP, and so leaves some in doubt.
     """
     half_ulp = float(jnp.finfo(actual.dtype).eps) / 2 * abs(true)
     allowed = jnp.minimum(units, _SURELY_SOUND) * half_ulp
@@ -102,8 +116,10 @@ def is_surely_within(actual: Array, true: Array, units: Array) -> Array:
 
 
 @jax.jit
-def _stacked(x: Array, actual: Array, tolerance: Array, *truth: Array) -> list[Array]:
-    found = judge(x, actual, Truth(*truth), actual, tolerance)
+def _stacked(
+    x: Array, actual: Array, may_flush: Array, tolerance: Array, *truth: Array
+) -> list[Array]:
+    found = judge(x, actual, Truth(*truth), actual, may_flush, tolerance)
     return [row.astype("float64") for row in found]
 
 
@@ -112,9 +128,10 @@ def judged(
 ) -> Verdict:
     """`judge` on NumPy arrays that broadcast. It passes over a negligible input."""
     with settings():
-        narrow = (np.asarray(v).astype(dtype) for v in (x, actual))
+        x, actual = (np.asarray(v).astype(dtype) for v in (x, actual))
         wide = (np.asarray(v, np.float64) for v in (tolerance, *truth))
-        rows = in_batches(_stacked, 2**12, *np.broadcast_arrays(*narrow, *wide))
+        arrays = np.broadcast_arrays(x, actual, is_negligible(x), *wide)
+        rows = in_batches(_stacked, 2**12, *arrays)
     return Verdict(*rows[:2], *rows[2:].astype(bool))
 
 

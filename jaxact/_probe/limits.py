@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb
 
-from jaxact._exact.box import Box
+from jaxact._exact import functions
+from jaxact._exact.box import Box, Undefined
 from jaxact._exact.calculus import derivative, factored
 from jaxact._exact.intervals import Interval, negate, overlap
 from jaxact._exact.nodes import Node, X
+from jaxact._exact.search import PRECISION
 from jaxact._probe.budget import Budget
 from jaxact._probe.curve import Curve
 from jaxact._probe.reference import floor
@@ -30,7 +32,7 @@ _NEGLIGIBLE = 1e-8  # A limit under this share of the function's size reads as 0
 _SIX_DIGITS = 1e-5  # Samples that agree this closely differ only by rounding.
 _SECONDS = 1.0  # for the exact values on each side
 # So far out that even the logarithm is past every float.
-_BEYOND = Interval(arb(2) ** 2**1100, arb.pos_inf())
+_BEYOND = Interval(arb((1, 2**1100)), arb.pos_inf())
 
 
 class Tail(NamedTuple):
@@ -57,22 +59,34 @@ def tails(f: Curve, root: Node | None) -> list[tuple[Tail, Tail]]:
         formulas = [root] if has_own_slope else [root, derivative(root)]
 
     def side(sign: int) -> list[Tail]:
+        box = Box({X: _BEYOND if sign > 0 else negate(_BEYOND)})
+        if root is not None and not _may_be_defined(root, box):
+            return [Tail(math.nan, math.nan, is_exact=True)] * 2
         found = [_tail(f, order, y) for order, y in enumerate(f(sign * LADDER))]
         if root is not None:
             at = {X: sign * _EXACT_LADDER}
             exact = Budget(_SECONDS).evaluate(root, at, floor(np.float32))
         for order, formula in enumerate(formulas):
             guess = _tail(f, order, (exact.value, exact.slopes[0])[order])
-            found[order] = _within(f, order, guess, *_enclosure(formula, sign))
+            found[order] = _within(f, order, guess, *_enclosure(formula, box, sign))
         return found
 
     return list(zip(side(-1), side(1), strict=True))
 
 
-def _enclosure(formula: Node, sign: int) -> tuple[float, float]:
-    box = Box({X: _BEYOND if sign > 0 else negate(_BEYOND)})
+def _may_be_defined(root: Node, box: Box) -> bool:
+    with functions.precision(PRECISION):
+        try:
+            box[root]
+        except Undefined:
+            return False
+    return True
+
+
+def _enclosure(formula: Node, box: Box, sign: int) -> tuple[float, float]:
     forms = formula, factored(formula, sign)
-    low, high = overlap(*map(box.or_everything, forms))
+    with functions.precision(PRECISION):
+        low, high = overlap(*map(box.or_everything, forms))
     return float(low), float(high)
 
 

@@ -11,11 +11,12 @@ from jax.typing import DTypeLike
 
 from jaxact._core.naming import title
 from jaxact._exact import search
-from jaxact._exact.nodes import Node, X
+from jaxact._exact.nodes import Node, NoRule, X
+from jaxact._jaxpr import programs
 from jaxact._probe import untraced
 from jaxact._probe.budget import Budget
 from jaxact._probe.curve import curve, resolve
-from jaxact._probe.formula import Formula, formula
+from jaxact._probe.formula import Formula, Reader, formula
 from jaxact._probe.judge import Truth
 from jaxact._probe.pieces import CHUNK, HUGE, Pieces
 from jaxact._probe.run import Floats, in_batches, orders, settings
@@ -39,6 +40,31 @@ def _with_rate(f: Callable[[Any], Any], epsilon: float, x: Any) -> tuple[Any, An
     # The lesser secant, as the other may cross a jump.
     rise = xp.fmin(abs(f(x + step) - y), abs(f(x - step) - y))
     return y, xp.nan_to_num(rise / abs(step), posinf=0)
+
+
+def _with_constants(fn: Activation, dtype: np.dtype) -> Activation:
+    """`fn` for float64, with the numbers that it takes from `finfo` for `dtype`."""
+    try:
+        replaced = Reader(fn).constants_for(dtype)
+    except NoRule:
+        return fn
+    if not replaced:
+        return fn
+
+    def substituted(operand: Any) -> Any:
+        if isinstance(operand, jax.core.Tracer) or np.shape(operand):
+            return operand
+        is_float = jnp.issubdtype(kind := jnp.result_type(operand), jnp.floating)
+        return kind.type(replaced.get(float(operand), operand)) if is_float else operand
+
+    def rule(eqn: programs.Equation, operands: list[Any]) -> list[Any]:
+        return programs.bind(eqn, [*map(substituted, operands)])
+
+    def run(x: jax.Array) -> Any:
+        jaxpr = programs.trace(fn, x)
+        return programs.evaluate(jaxpr, [*jaxpr.consts, x], rule)[0]
+
+    return run
 
 
 class _Source:
@@ -164,7 +190,7 @@ class Reference:
         self._slope = self._value
         self.is_surrogate, self.is_derivative = surrogate is True, surrogate is False
         if surrogate is True:
-            self._slope = _InFloat64(resolve(truth))
+            self._slope = _InFloat64(_with_constants(resolve(truth), self._dtype))
             self.name += f", and {whose} surrogate slope in float64"
         elif surrogate is not False:
             self._slope, name, _ = self._source(surrogate, f"{title(surrogate)}'s")
@@ -173,12 +199,12 @@ class Reference:
 
     def _source(self, fn: Target, whose: str) -> tuple[_Source, str, Formula]:
         """The best that there is for `fn`, what to call it, and its formula."""
-        found = formula(function := resolve(fn))
+        found = formula(function := resolve(fn), dtype=self._dtype)
         if found.root is not None:
             source = _Exact(found.root, function, self.budget)
             return source, f"{whose} exact formula", found
         name = f"{whose} own run in float64 (no exact rule for {found.obstacle})"
-        return _InFloat64(function), name, found
+        return _InFloat64(_with_constants(function, self._dtype)), name, found
 
     def exactly(self, x: np.ndarray, reported: Any) -> list[Truth]:
         """To well within a ULP of float64."""

@@ -22,6 +22,7 @@ DTypes = DTypeLike | Sequence[DTypeLike]
 DTYPES = ("float32", "bfloat16", "float16")
 ALL_DTYPES = ("float64", *DTYPES)
 EIGHT_BITS = ("float8_e4m3fn", "float8_e5m2")
+BATCH = 2**13  # The length of the vectors that `batched` runs on.
 Domain = tuple[float, float]
 EVERYWHERE: Domain = (-math.inf, math.inf)
 
@@ -142,7 +143,7 @@ def batched(program: Callable[..., Any], dtype: DTypeLike) -> Callable[..., Floa
 
     def run(x: Floats) -> Floats:
         with settings(x64):
-            y = in_batches(lambda x: program(jnp.asarray(x)), 2**13, x.astype(dtype))
+            y = in_batches(lambda x: program(jnp.asarray(x)), BATCH, x.astype(dtype))
             return np.asarray(y, np.float64)
 
     return run

@@ -15,7 +15,7 @@ from jax.typing import DTypeLike
 
 from jaxact._probe import cotangents, pieces, untraced
 from jaxact._probe.curve import resolve
-from jaxact._probe.judge import Truth, is_surely_within, judge
+from jaxact._probe.judge import Truth, is_negligible, is_surely_within, judge
 from jaxact._probe.pieces import CHUNK
 from jaxact._probe.reference import Reference
 from jaxact._probe.run import EVERYWHERE, Domain, needs_x64, orders, results, settings
@@ -107,7 +107,7 @@ class _Found(NamedTuple):
 
 
 @jax.jit
-def _judge(chunk: Chunk) -> _Found:
+def _judge(chunk: Chunk, may_flush: Any) -> _Found:
     actual = list(chunk.actual[: len(chunk.true)])
     for other in chunk.actual[2:]:
         off = [
@@ -116,7 +116,7 @@ def _judge(chunk: Chunk) -> _Found:
         actual[0] = jnp.where((off[1] > off[0]) | jnp.isnan(other), other, actual[0])
     errors, faults = {}, {"unverified": jnp.zeros(chunk.x.shape, bool)}
     for what, *given in zip(ORDERS, actual, chunk.true, chunk.at_zero, strict=False):
-        verdict = judge(chunk.x, *given)
+        verdict = judge(chunk.x, *given, may_flush)
         errors |= {f"{what}_ulp": verdict.ulp, f"{what}_units": verdict.units}
         faults[f"nonfinite_{what}s"] = verdict.is_nonfinite
         faults["unverified"] |= verdict.is_unverified
@@ -136,10 +136,14 @@ def _doubts(chunk: Chunk, records: Array) -> Array:
     return ~is_clear
 
 
-@jax.jit
 def _news(chunk: Chunk, records: Array) -> Array:
     """Where there is a fault or a new worst error."""
-    _, errors, faults = _judge(chunk)
+    return jnp.asarray(_any_news(chunk, is_negligible(np.asarray(chunk.x)), records))
+
+
+@jax.jit
+def _any_news(chunk: Chunk, may_flush: Array, records: Array) -> Array:
+    _, errors, faults = _judge(chunk, may_flush)
     news = [e > records[ERRORS.index(name)] + _NOISE for name, e in errors.items()]
     return jnp.asarray(functools.reduce(jnp.logical_or, [*news, *faults.values()]))
 
@@ -154,7 +158,8 @@ def _filled(array: Any) -> Any:
 
 
 def _judged(chunk: Chunk, size: int) -> _Found:
-    found: _Found = jax.tree.map(lambda a: np.asarray(a)[:size], _judge(chunk))
+    whole = _judge(chunk, is_negligible(np.asarray(chunk.x)))
+    found: _Found = jax.tree.map(lambda a: np.asarray(a)[:size], whole)
     return found
 
 

@@ -87,10 +87,10 @@ def breaks(root: Node, found: Seams, size: Floats) -> Breaks | None:
         nearest = np.nan_to_num(np.fmin.reduce(abs(terms[:2, 0])), posinf=0)
         return np.asarray(precision(math.ulp(1)) * nearest)
 
-    least_jump = LEAST_JUMP * size[0] + rounding(y) + rounding(x[:2] * slope)
+    least_jump = LEAST_JUMP * size[0] + rounding(y)
     least_kink = LEAST_KINK * size[1] + rounding(slope)
     poles = _diverges(y[:2], least_jump)
-    is_jump = poles.any(axis=0) | _has_gap(y, least_jump)
+    is_jump = poles.any(axis=0) | _has_gap(y, least_jump + rounding(x[:2] * slope))
     is_kink = _diverges(slope, least_kink).any(axis=0) | _has_gap(slope, least_kink)
     return Breaks(
         tuple(places[is_jump].tolist()),

@@ -23,6 +23,7 @@ from jaxact._verify.shadow import Shadow
 from jaxact._verify.suspects import Suspect, Trial
 
 _SAME = 1e-5  # Functions this close differ only in how a constant was rounded.
+_WELL = 1 / 8  # A result this near to the truth has only been rounded, even to 8 bits.
 _AT_A_TIE = "Give the slope at this point with jaxact.derivatives."
 
 
@@ -76,8 +77,8 @@ class Blame:
         true = float(truths[order].result[0])
         has_surrogate = order == 1 and not self._reference.is_derivative
 
-        # The shadow's cotangent is 1, so it does not show what others do.
-        if order and self._cotangents:
+        # The shadow's cotangent is 1. If that does well, the others may be the cause.
+        if order and self._cotangents and math.isclose(got, true, rel_tol=_WELL):
             with_one = Trial(self._fn, x, order, true, ())
             uneven = Trial(self._fn, x, order, true, self._cotangents)
             if uneven.differs_from(with_one):

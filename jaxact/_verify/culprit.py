@@ -59,7 +59,9 @@ class Walk:
             value = source
         if math.isfinite(y.actual):
             return self._inaccurate(op, y, source)
-        if math.isinf(y.actual) and not y.exact.is_nan():
+        # A type without inf overflows to NaN.
+        is_large = _is_float(value) and abs(y.exact) > float(jnp.finfo(value.dtype).max)
+        if is_large or (math.isinf(y.actual) and not y.exact.is_nan()):
             return Culprit(op, "overflow", f"{_CLAMP} {_wider(value)}".strip())
         is_pole = math.isinf(y.actual) and became_nan
         return Culprit(op, "0 × inf" if is_pole else "undefined", _SAFE_INPUT)

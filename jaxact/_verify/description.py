@@ -40,7 +40,7 @@ class Description(Report):
         cost: The operations that its definition takes for one value.
         cheap: They are at most 16, none of them transcendental.
         witnesses: The evidence for each verdict that is False or None, by its name.
-        sampled: The names of the figures and verdicts on its shape that rest on samples.
+        sampled: The names of those fields on its shape that rest on samples.
     """
 
     name: str

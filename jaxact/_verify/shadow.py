@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from jaxact._exact import lowering, points
+from jaxact._exact.functions import precision
 from jaxact._exact.nodes import Node, X
 from jaxact._jaxpr import flat, places, programs
 from jaxact._jaxpr.flat import Op, Value, Values
@@ -84,7 +85,7 @@ class Shadow:
         }
         roots: list[Node] = [n for array in arrays.values() for n in array]
         roots += [side for n in roots if n.op == "above" for side in n.args[:2]]
-        with ctx.workprec(_PRECISION):
+        with precision(_PRECISION):
             columns = points.balls(roots, {X: [arb(x)]})
         exact = {n: column[0] for n, column in zip(roots, columns, strict=True)}
 

@@ -1,15 +1,15 @@
 """What every activation should do, whatever its formula."""
 
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxact._core.naming import title
-from jaxact._probe.elementwise import is_elementwise
 from jaxact._probe.run import (
+    BATCH,
     DTYPES,
     EVERYWHERE,
     Domain,
@@ -21,10 +21,11 @@ from jaxact._probe.run import (
 )
 from jaxact._probe.target import Activation, Target, lookup
 from jaxact.testing._parameters import Parameters
-from jaxact.testing._results import Results
+from jaxact.testing._results import BLOCK, Results
 from jaxact.testing._search import inputs, require, search
 
-_SHAPES = (3,), (), (0,), (2, 1, 4)
+_VECTOR, _OTHER_SHAPES = (3,), [(), (0,), (2, 1, 4)]
+_USED_SHAPES = [(2,), (BATCH,), (BATCH // math.prod(BLOCK), *BLOCK)]  # by the rest
 _SINGLE = np.dtype(np.float32)
 
 
@@ -67,14 +68,16 @@ def check_activation(
     function = parameters.nominal
     sweeps = {dtype: inputs(dtype, domain, 2**15) for dtype in kinds}
     for dtype in kinds:
-        require(name, _changed_type(name, function, dtype))
+        require(name, _changed_type(name, function, dtype, [_VECTOR]))
     try:
         found = Results(function, surrogate, kinds)
     except ValueError as error:
         raise AssertionError(str(error)) from error.__cause__
-    with settings(needs_x64(_SINGLE)):  # So far it has run on vectors alone.
-        if not is_elementwise(function, jnp.zeros(_SHAPES[-1], _SINGLE)):
-            require(name, "is not elementwise: on three axes it combines entries")
+    # Only now, so that a function along an axis is told that it is not elementwise.
+    for dtype in kinds:
+        require(name, _changed_type(name, function, dtype, _OTHER_SHAPES))
+    require(name, _changed_type(name, function, kinds[0], _USED_SHAPES))
+    require(name, found.mixing(kinds[0], sweeps[kinds[0]]))
 
     program = results(function)
     jitted, mapped = jax.jit(program), jax.jit(jax.vmap(program))
@@ -97,17 +100,21 @@ def check_activation(
         require(name, parameters.fault(domain, has_surrogate=surrogate is not False))
 
 
-def _changed_type(name: str, fn: Activation, dtype: np.dtype) -> str | None:
-    for shape in _SHAPES:
+def _changed_type(
+    name: str, fn: Activation, dtype: np.dtype, shapes: Sequence[tuple[int, ...]]
+) -> str | None:
+    for shape in shapes:
         want = f"{dtype.name}{list(shape)}"
         try:
             with settings(needs_x64(dtype)):
                 y = jax.eval_shape(lambda x: fn(x), jax.ShapeDtypeStruct(shape, dtype))
         except Exception as error:  # Whatever it raises is a finding.
-            reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            first_line = str(error).partition("\n")[0].rstrip(".")
+            reason = f"{type(error).__name__}: {first_line}"
             raise AssertionError(
-                f"{name} fails under jit on {want}: expected an array, got {reason}"
-            ) from (error if shape == _SHAPES[0] else None)
+                f"{name} fails under jit on {want}: expected an array, got {reason}. "
+                "An elementwise function takes a traced array of any shape."
+            ) from (error if shape == _VECTOR else None)
         is_array = isinstance(y, jax.ShapeDtypeStruct)
         got = f"{y.dtype.name}{list(y.shape)}" if is_array else type(y).__name__
         if got != want:

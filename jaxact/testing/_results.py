@@ -13,7 +13,7 @@ from jaxact._probe.curve import Curve, curve
 from jaxact._probe.judge import Truth, closely, judged, roughly
 from jaxact._probe.reference import Reference
 from jaxact._probe.rounding import scale
-from jaxact._probe.run import Floats, Mask, batched, results, settings
+from jaxact._probe.run import Floats, Mask, batched, orders, results, settings
 from jaxact._probe.secants import wrong_slopes
 from jaxact._probe.target import Activation, Target
 from jaxact._verify.blame import Blame
@@ -25,6 +25,7 @@ Test = Callable[[Floats, Floats, Truth], Mask]
 _NAMES, _ORDERS = ("value", "slope", "value under grad"), [0, 1, 0]  # of those rows
 _NEARBY = np.sort(np.r_[-1, 1, np.sin(np.arange(62.0))])  # Uneven, against aliasing.
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+BLOCK = 32, 16  # The last axes of an array on which entries must stay apart too.
 _CONFIRMED = 2**12  # The most suspects that are evaluated exactly, to clear them.
 
 
@@ -44,6 +45,27 @@ class Results:
         for dtype in _DOUBLE, *dtypes:  # Those with one formula share their work.
             found = Reference(fn, None, surrogate, dtype, budget)
             self._truths[dtype] = by_formula.setdefault(found.root, found)
+
+    def mixing(self, dtype: np.dtype, x: Floats) -> str | None:
+        """A value that changes with the other entries, or with the array's shape."""
+        value, order = orders(self._fn, 0), np.random.default_rng(0).permutation(x.size)
+
+        def in_blocks(x: Array) -> list[Array]:
+            return [value(x.reshape(-1, *BLOCK))[0].ravel()]
+
+        (in_order,) = batched(jax.jit(value), dtype)(x)
+        shuffled = batched(jax.jit(in_blocks), dtype)(x[order])[0, order.argsort()]
+        with settings():
+            tolerance = roughly(dtype, self._own.epsilon, in_order, self._sizes[0])
+        differs = judged(dtype, x, shuffled, Truth(in_order), tolerance).is_far
+        if not differs.any():
+            return None
+        i = simplest(x, differs)
+        return (
+            f"is not elementwise: at x = {show(x[i], dtype)} it gives "
+            f"{show(in_order[i], dtype)} in one array and {show(shuffled[i], dtype)} "
+            "in another. Pass a function whose every output depends on its own input."
+        )
 
     def wrong(
         self,

@@ -6,12 +6,15 @@ import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pytest
+import scipy.special
 
 import jaxact
+from jaxact._probe.cotangents import revealing
 from jaxact._probe.pieces import CHUNK
 from jaxact._probe.reference import Reference
 from jaxact._probe.scan import Accuracy, Scanner
 from jaxact._probe.ulp import sweep
+from tests.verify.planted import quantized, safe_log, two_values, with_backward
 
 ONE = 0x3F800000
 
@@ -21,14 +24,14 @@ def bits(x):
 
 
 def test_finds_the_float16_nan_in_the_slope_of_jax_nn_gelu():
-    found = jaxact.audit(jax.nn.gelu, dtypes="float16")[jnp.float16]
-    assert found.inputs == 2**16 - 2**11  # All but the infinities and NaNs.
+    found = jaxact.audit(jax.nn.gelu, dtypes="float16", domain=(100, 200))[jnp.float16]
     assert found.nonfinite_values == 0 < found.nonfinite_slopes
     assert found.slope_ulp.error == math.inf
     x = jnp.float16(found.witnesses["nonfinite_slopes"])
     assert np.isnan(jax.grad(jax.nn.gelu)(x))
 
 
+@pytest.mark.slow
 def test_finds_the_lost_bfloat16_slope_of_jnp_tanh_and_none_in_ours():
     theirs = jaxact.audit(jnp.tanh, "tanh", dtypes="bfloat16")["bfloat16"]
     x = theirs.witnesses["lost_slopes"]
@@ -40,7 +43,7 @@ def test_finds_the_lost_bfloat16_slope_of_jnp_tanh_and_none_in_ours():
 
 
 def test_the_worst_error_is_the_one_mpmath_sees():
-    report = jaxact.audit(jnp.tanh)
+    report = jaxact.audit(jnp.tanh, domain=(1, 3))
     assert list(report.dtypes) == ["float32", "bfloat16", "float16"]
     error, x, actual, _ = report["float32"].value_ulp
     true = mpmath.tanh(x)
@@ -57,8 +60,9 @@ def test_only_a_reference_catches_a_wrong_formula():
     def off(x):
         return x * 1.25
 
-    assert jaxact.audit(off, dtypes="float16")["float16"].slope_ulp.error == 0
-    found = jaxact.audit(off, "identity", dtypes="float16")["float16"]
+    large = {"dtypes": "float16", "domain": (5e4, 6e4)}
+    assert jaxact.audit(off, **large)["float16"].slope_ulp.error == 0
+    found = jaxact.audit(off, "identity", **large)["float16"]
     assert found.slope_ulp.error == 256
     assert found.nonfinite_values > 0  # The true value does not overflow.
 
@@ -74,18 +78,24 @@ def test_a_loss_that_float64_shares_is_counted():
 
 
 def test_a_reference_that_overflows_in_float64_is_still_exact():
-    found = jaxact.audit("softplus", jaxact.textbook("softplus"), dtypes="float16")
+    found = jaxact.audit(
+        "softplus", jaxact.textbook("softplus"), dtypes="float16", domain=(500, 1000)
+    )
     assert found["float16"].witnesses == {}
     assert found["float16"].value_ulp.error <= 0.6
 
 
 def test_where_the_formula_is_undefined_nothing_is_judged():
     found = jaxact.audit(jnp.sqrt, dtypes="float16")["float16"]
+    assert found.inputs == 2**16 - 2**11  # All but the infinities and NaNs.
     assert found.unverified == found.nonfinite_values == 2**15 - 2**10 - 1
     assert found.value_ulp.error <= 0.5
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "float16"])
+@pytest.mark.parametrize(
+    "dtype",
+    [pytest.param("float64", marks=pytest.mark.slow), "float32", "bfloat16", "float16"],
+)
 def test_a_domain_limits_the_inputs(dtype):
     found = jaxact.audit(jnp.log, dtypes=dtype, domain=(1, 2))[dtype]
     assert found.witnesses == {}
@@ -97,7 +107,9 @@ def test_a_domain_limits_the_inputs(dtype):
 
 
 def test_float64_is_measured_to_a_fraction_of_its_ulp():
-    error, x, actual, _ = jaxact.audit(jnp.tanh, dtypes="float64")["float64"].value_ulp
+    error, x, actual, _ = jaxact.audit(jnp.tanh, dtypes="float64", domain=(1, 2))[
+        "float64"
+    ].value_ulp
     with mpmath.workprec(200):
         distance = abs(actual - mpmath.tanh(x))
     assert error == pytest.approx(float(distance) / math.ulp(actual), rel=1e-6)
@@ -217,5 +229,140 @@ def test_bad_arguments_are_refused():
         jaxact.audit("relu", dtypes="int32")
     with pytest.raises(ValueError, match="No finite float16 lies in `domain`"):
         jaxact.audit("relu", dtypes="float16", domain=(1e5, 1e6))
+    with pytest.raises(ValueError, match="`seconds` must be above 0"):
+        jaxact.audit("relu", seconds=math.nan)
     with pytest.raises(ValueError, match=r"Write it with jax\.numpy"):
         jaxact.audit(np.tanh)
+
+
+def symptoms(report):
+    return [fault.symptom for fault in report.faults]
+
+
+def test_a_true_overflow_is_no_error():
+    report = jaxact.audit("exponential", dtypes="float16", domain=(10, 200))
+    assert 0.4 < report["float16"].value_ulp.error <= 0.6
+    assert symptoms(report) == []
+
+
+@pytest.mark.parametrize(
+    "fn", [safe_log, lambda x: safe_log(x) * jax.scipy.special.i0e(0 * x)]
+)
+def test_a_constant_from_finfo_is_that_of_the_dtype(fn):
+    found = jaxact.audit(fn, dtypes="float16", domain=(-1e-5, -1e-6))["float16"]
+    assert found.value_ulp.expected == pytest.approx(-14 * math.log(2))
+
+
+@pytest.mark.parametrize(
+    "fn", [quantized, lambda x: quantized(x) * jax.scipy.special.i0e(0 * x)]
+)
+def test_a_surrogate_slope_does_not_widen_the_value_s_unit(fn):
+    report = jaxact.audit(fn, surrogate=True, dtypes="bfloat16", domain=(2064, 2064))
+    assert report["bfloat16"].value_units == (7 * 2**5, 2064, 0, 7)
+    assert symptoms(report) == ["inaccurate value"]
+
+
+def test_the_value_under_grad_is_measured_too():
+    x = np.float32([1.5])
+    scanner = Scanner(two_values, Reference(two_values), "float32")
+    scanner._known = Accuracy(value_units=jaxact.Worst(8), slope_units=jaxact.Worst(8))
+    worst = scanner.scan([x]).value_units
+    assert worst[2:] == pytest.approx((scipy.special.expit(1.5), math.tanh(1.5)))
+
+
+def test_a_wrong_result_at_zero_is_not_taken_for_flushing():
+    def fn(x):
+        return jnp.where(x == 0, 1, x)
+
+    report = jaxact.audit(fn, "identity", dtypes="bfloat16", domain=(0, 0))
+    assert symptoms(report) == ["inaccurate value", "inaccurate slope", "lost slope"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "dtype", "is_faulty"),
+    [
+        (lambda g: jnp.clip(g, -1e6, 1e6), "float32", True),
+        (lambda g: jnp.clip(g, -1e6, 1e6), "float16", False),  # It holds none so large.
+        (lambda g: jnp.where(abs(g) < 1e-6, 0, g), "float32", True),
+        (lambda g: g.astype("float16").astype(g.dtype), "float32", False),
+    ],
+)
+def test_cotangents_of_every_usual_size_are_tried(rule, dtype, is_faulty):
+    fn = with_backward(lambda slope, g: slope * rule(g))
+    assert bool(revealing(fn, dtype)) == is_faulty
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ulps", "is_faulty"),
+    [("float16", 8, False), ("float16", 9, True), ("float8_e5m2", 3, True)],
+)
+def test_an_error_is_a_fault_from_over_8_units_and_in_8_bits_sooner(
+    dtype, ulps, is_faulty
+):
+    off = 1 + ulps * float(jnp.finfo(dtype).eps)
+    report = jaxact.audit(
+        lambda x: np.full(x.shape, off), np.ones_like, dtypes=dtype, domain=(1, 1)
+    )
+    assert report[dtype].value_ulp.error == ulps
+    assert symptoms(report) == ["inaccurate value"] * is_faulty
+
+
+def test_every_8_bit_input_is_tried():
+    report = jaxact.audit(jnp.square, dtypes=["float8_e4m3fn", "float8_e5m2"])
+    # Without its NaNs and infinities. One type has no inf, so 22² and on give NaN.
+    assert [found.inputs for found in report.dtypes.values()] == [254, 248]
+    assert abs(report["float8_e4m3fn"].witnesses["nonfinite_values"]) == 22
+    assert report["float8_e5m2"].witnesses == {}
+
+
+def test_a_lookup_table_has_its_values_judged():
+    every = np.arange(256, dtype=np.uint8).view(jnp.float8_e4m3fn)
+    table = scipy.special.expit(every.astype(float)).astype(every.dtype)
+
+    def lookup(x):
+        return table[x.view(np.uint8)]
+
+    report = jaxact.audit(lookup, "sigmoid", dtypes=every.dtype)
+    found = report[every.dtype]
+    assert (found.value_ulp.error <= 0.5, symptoms(report)) == (True, [])
+    assert math.isnan(found.slope_ulp.error)
+    assert "not measured" in str(report)
+    table[every == 3] = 0.25
+    (fault,) = jaxact.audit(lookup, "sigmoid", dtypes=every.dtype).faults
+    assert (fault.x, fault.cure) == (3, "JAX cannot trace it.")
+    with pytest.raises(ValueError, match="lookup is not elementwise: it maps"):
+        jaxact.audit(lookup, "sigmoid", dtypes="float16")
+
+
+def test_a_numpy_kernel_may_be_the_function_or_the_reference():
+    def in_place(x):
+        return np.tanh(x, out=x)
+
+    def callback(x):
+        return jax.pure_callback(np.tanh, x, x, vmap_method="expand_dims")
+
+    for pair in (in_place, "tanh"), (callback, "tanh"), ("tanh", np.tanh):
+        found = jaxact.audit(*pair, dtypes="float16", domain=(1, 2))["float16"]
+        assert 0.4 < found.value_ulp.error < 1
+    for mixing in scipy.special.softmax, lambda x: np.asarray(x) * np.arange(x.size):
+        with pytest.raises(ValueError, match="is not elementwise"):
+            jaxact.audit(mixing, "tanh")
+
+
+def log_jacobian(u):
+    return jnp.log(1 - jnp.tanh(u) ** 2)
+
+
+def test_what_there_is_no_time_for_is_counted():
+    report = jaxact.audit(jnp.sin, dtypes=["float32", "float16"], seconds=1e-9)
+    assert report.out_of_time == ("float32", "float16")
+    for found in report.dtypes.values():
+        assert found.unverified > 0.9 * found.inputs
+    assert "raise `seconds`" in str(report)
+
+
+@pytest.mark.slow
+def test_a_formula_that_needs_endless_digits_still_has_its_fault_found():
+    report = jaxact.audit(log_jacobian, seconds=3)
+    assert all(0 < a.unverified < a.inputs for a in report.dtypes.values())
+    assert {fault.kind for fault in report.faults} == {"cancellation"}

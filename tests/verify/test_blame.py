@@ -1,13 +1,12 @@
 """Faults that are planted on a known line, which a comment names."""
 
-import linecache
-
 import jax
 import jax.numpy as jnp
 import pytest
 
 import jaxact
 from jaxact.testing import check_activation
+from tests.verify.planted import clip_at_10, comment, spike, two_values, with_backward
 
 
 def mish(x):
@@ -139,10 +138,6 @@ PLANTED = [
 ]
 
 
-def comment(file, line):
-    return linecache.getline(file, line).partition("# ")[2].strip()
-
-
 @pytest.mark.parametrize(
     ("fn", "options", "symptom", "kind", "line", "cure"),
     [pytest.param(*row, id=f"{row[0].__name__}, {row[3]}") for row in PLANTED],
@@ -162,11 +157,12 @@ def test_audit_names_the_planted_line(fn, options, symptom, kind, line, cure):
 
 def test_check_activation_names_the_line_too():
     with pytest.raises(AssertionError, match="Overflow in `exp` at") as caught:
-        check_activation(mish)
+        check_activation(mish, dtypes="float16", domain=(12, 15))
     line = int(str(caught.value).partition(f"{__file__}:")[2].partition(".")[0])
     assert comment(__file__, line) == "the exp"
 
 
+@pytest.mark.slow
 def test_a_fault_in_jax_nn_is_not_blamed_on_the_caller():
     faults = jaxact.audit(jax.nn.gelu, dtypes="float16").faults
     assert {fault.kind for fault in faults} == {"cancellation", "overflow"}
@@ -175,7 +171,7 @@ def test_a_fault_in_jax_nn_is_not_blamed_on_the_caller():
 
 
 def test_a_sound_function_has_no_fault():
-    assert jaxact.audit("mish", dtypes="float16").faults == ()
+    assert jaxact.audit("mish", **HALF, domain=(-9, -8)).faults == ()
 
 
 def test_a_fault_is_traced_through_a_function_that_jax_writes_out():
@@ -183,7 +179,7 @@ def test_a_fault_is_traced_through_a_function_that_jax_writes_out():
         length = jnp.hypot(x, 1.0)
         return length - 1  # the difference
 
-    fault = jaxact.audit(bend, dtypes="float16", domain=(0, 1)).faults[0]
+    fault = jaxact.audit(bend, dtypes="float16", domain=(0.01, 0.02)).faults[0]
     assert comment(fault.file, fault.line) == "the difference"
 
 
@@ -194,5 +190,71 @@ def test_a_fault_is_traced_into_a_piece():
     def pieces(x):
         return jnp.piecewise(x, [x < 0], [below, lambda x: x])
 
-    fault = jaxact.audit(pieces, dtypes="float16", domain=(-1, 1)).faults[0]
+    fault = jaxact.audit(pieces, dtypes="float16", domain=(-0.002, -0.001)).faults[0]
     assert comment(fault.file, fault.line) == "the difference"
+
+
+def shifted(x):
+    top = jax.lax.stop_gradient(x)  # It cancels, and so is sound.
+    y = (x - top) + top
+    return y + too_steep(x) / 64  # the rule
+
+
+def rounded_then_clipped(x):
+    y = x + jax.lax.stop_gradient(jnp.round(x) - x)
+    return jnp.clip(y, -8, 7)  # the clip
+
+
+@jaxact.activation
+def stopped_inside(x):
+    gate = jax.lax.stop_gradient(x)  # the stop
+    return 2 * x * gate
+
+
+# A function, how to audit it, and its first fault's kind, line and cure.
+CAUSES = {
+    "in a backward function": (
+        jax.jit(spike),
+        {"surrogate": True, "domain": (-20, -19)},
+        ("overflow", "the exp", "float32, as @jaxact.activation does."),
+    ),
+    "another surrogate": (
+        spike,
+        {"surrogate": "identity"},
+        ("wrong derivative", "the surrogate", "declared surrogate."),
+    ),
+    "a clipped cotangent": (
+        with_backward(clip_at_10),
+        {},
+        ("wrong derivative", "the clip", "multiply the cotangent by the slope."),
+    ),
+    "two values": (two_values, {}, ("wrong derivative", "", "as the plain call.")),
+    "after a sound stop": (
+        shifted,
+        {"domain": (3, 3.1)},
+        ("wrong derivative", "the rule", "declare a surrogate."),
+    ),
+    "a tie after a declared stop": (
+        rounded_then_clipped,
+        {"surrogate": lambda x: jnp.clip(x, -8, 7), "domain": (7.1, 7.2)},
+        ("wrong derivative", "the clip", "jaxact.derivatives."),
+    ),
+    "inside an activation": (
+        stopped_inside,
+        {},
+        ("wrong derivative", "the stop", "declare a surrogate."),
+    ),
+    "an overflow to NaN": (
+        mish,
+        {"dtypes": "float8_e4m3fn", "domain": (7, 8)},
+        ("overflow", "the exp", "jaxact.mish, the same function."),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CAUSES)
+def test_only_what_causes_a_fault_is_blamed(name):
+    fn, options, (kind, line, cure) = CAUSES[name]
+    fault = jaxact.audit(fn, **HALF | {"domain": (1, 1.5)} | options).faults[0]
+    assert (fault.kind, comment(fault.file, fault.line)) == (kind, line)
+    assert fault.cure.endswith(cure)

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import jaxact
 from jaxact._probe.catalogue import PROBES, has_same_slope, match
 
 
@@ -52,11 +51,3 @@ def test_equal_values_are_not_enough(name):
     fn = (SAME | OTHER)[name]
     found = match(np.asarray(jax.jit(fn)(PROBES), float), [0.5], 1e-4)
     assert has_same_slope(fn, found, 1e-4) == (name in SAME)
-
-
-def test_a_spike_is_not_told_to_give_up_its_surrogate():
-    report = jaxact.audit(
-        spike(broken_surrogate), dtypes="float16", domain=(-20, -19), surrogate=True
-    )
-    assert report.faults
-    assert not any("jaxact.step" in fault.cure for fault in report.faults)

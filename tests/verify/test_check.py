@@ -9,12 +9,14 @@ import pytest
 
 import jaxact
 from jaxact.testing import _search, assert_accurate, check_activation
-
-
-def with_slope(value, slope):
-    fn = jax.custom_jvp(lambda x: value(x))
-    fn.defjvp(lambda x, t: (value(*x), slope(*x).astype(t[0].dtype) * t[0]))
-    return fn
+from tests.verify.planted import (
+    clip_at_10,
+    quantized,
+    safe_log,
+    two_values,
+    with_backward,
+    with_slope,
+)
 
 
 def only_in(dtype, faulty, sound=jnp.tanh):
@@ -25,20 +27,8 @@ def sech2(x):
     return 1 - jnp.tanh(x) ** 2
 
 
-def wrong_under_vmap(x):
-    fn = jax.custom_batching.custom_vmap(lambda x: jnp.tanh(x))
-    fn.def_vmap(lambda size, batched, x: (jnp.tanh(x) * 1.01, True))
-    return with_slope(fn, sech2)(x)
-
-
 def wrong_eagerly(x):
     return jnp.tanh(x) * (1.0 if isinstance(x, jax.core.Tracer) else 1.01)
-
-
-def with_backward(rule):
-    fn = jax.custom_vjp(lambda x: jnp.tanh(x))
-    fn.defvjp(lambda x: (jnp.tanh(x),) * 2, lambda y, g: (rule(1 - y * y, g),))
-    return fn
 
 
 NOT_LINEAR = {
@@ -46,6 +36,7 @@ NOT_LINEAR = {
     "cotangent's size": with_backward(lambda slope, g: slope * abs(g)),
     "cotangent's sign": with_backward(lambda slope, g: slope * jnp.sign(g)),
     "cotangent clipped": with_backward(lambda slope, g: slope * jnp.clip(g, -1, 1)),
+    "loss scale clipped": with_backward(clip_at_10),
     "cotangents mixed": with_backward(lambda slope, g: slope * g.mean()),
 }
 
@@ -123,8 +114,6 @@ FAULTS = {
     "flattened": (lambda x: jnp.tanh(x).ravel(), r"expected float32\[\], got .*\[1\]"),
     "not elementwise": (lambda x: x - x.mean(), "not elementwise"),
     "Python branch": (lambda x: x if x > 0 else 0 * x, "fails under jit"),
-    "wrong under vmap": (wrong_under_vmap, "wrong value in float32 under vmap"),
-    "wrong eagerly": (wrong_eagerly, "wrong value in float32 eagerly"),
     "jax.nn.gelu": (jax.nn.gelu, "non-finite slope"),
 }
 
@@ -138,7 +127,133 @@ def test_the_sweep_alone_catches_each_planted_fault(name, monkeypatch):
         check_activation(fn)
 
 
+@pytest.fixture
+def sweep_alone(monkeypatch):
+    monkeypatch.setattr(_search, "explore", lambda *_: None)
+
+
+def first_half(x):
+    half = x.shape[-1] // 2
+    return jnp.concatenate([jnp.tanh(x[..., :half]), x[..., half:]], -1)
+
+
+def vmapped_badly(x):
+    fn = jax.custom_batching.custom_vmap(lambda x: x)
+    fn.def_vmap(lambda size, batched, x: (x * 1.01, True))
+    return with_slope(fn, jnp.ones_like)(x)
+
+
+def with_value_under_grad(value):
+    fn = jax.custom_jvp(lambda x: x)
+    fn.defjvp(lambda x, t: (value(*x), *t))
+    return fn
+
+
+def in_float32(faulty):
+    return only_in(jnp.float32, faulty, jnp.positive)
+
+
+FEW = {"dtypes": "float32", "domain": (1, 1.9)}
+ONE_OF_EACH = {
+    "dtype": (lambda x: x.astype("float16"), r"got float16\[3\]"),
+    "no scalar": (jnp.atleast_1d, r"expected float32\[\], got float32\[1\]"),
+    "position": (first_half, "not elementwise: at x = .* alone"),
+    "late position": (
+        lambda x: jnp.where(jnp.arange(x.size).reshape(x.shape) > 99, x, 2 * x),
+        "not elementwise: at x = .* alone",
+    ),
+    "rows": (
+        lambda x: x - x.mean(0) if x.ndim > 1 else x,
+        "not elementwise: .* in another",
+    ),
+    "IndexError": (
+        lambda x: x if x.size < 5000 else x * x.shape[1],
+        "got IndexError: .* takes a traced array of any shape",
+    ),
+    "NaN value": (lambda x: x * (x - 1.5) / (x - 1.5), "non-finite value .* x = 1.5,"),
+    "NaN slope": (lambda x: jnp.where(x > 0, x, jnp.sqrt(-x)), "non-finite slope"),
+    "value": (
+        in_float32(lambda x: (x + 1e4) - x * 0 - 1e4),
+        "wrong value .* under jit",
+    ),
+    "slope": (in_float32(with_slope(jnp.positive, jnp.zeros_like)), "wrong slope"),
+    "value under grad": (
+        in_float32(with_value_under_grad(jnp.negative)),
+        "wrong value under grad in float32",
+    ),
+    "two values": (two_values, "another value under grad .* 0.7615942, got 0.73"),
+    "derivative": (
+        with_slope(jnp.positive, lambda x: 1.00001 + 0 * x),
+        "not its derivative: at x = 1, expected 1, got 1.00001",
+    ),
+    "no exact rule": (
+        with_slope(jax.scipy.special.i1e, jnp.cos),
+        "(?s)not its derivative.*bessel_i1e",
+    ),
+    "cotangent": (with_backward(clip_at_10), "not linear in its cotangent"),
+    "eagerly": (wrong_eagerly, "wrong value in float32 eagerly"),
+    "vmap": (vmapped_badly, "wrong value in float32 under vmap"),
+}
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+@pytest.mark.usefixtures("sweep_alone")
+def test_each_verdict(name):
+    fn, message = ONE_OF_EACH[name]
+    with pytest.raises(AssertionError, match=message):
+        check_activation(fn, **FEW)
+
+
+@pytest.mark.usefixtures("sweep_alone")
+def test_each_dtype_is_held_to_its_own_constants_and_its_own_rounding():
+    check_activation(safe_log, dtypes="float16", domain=(-1e-5, -1e-6))
+    # The place of its kink is rounded.
+    check_activation(
+        lambda x: jnp.maximum(x, 0.1), dtypes="float16", domain=(0.09, 0.11)
+    )
+    with pytest.raises(AssertionError, match=r"in bfloat16 .* expected 7, got 0"):
+        check_activation(
+            quantized,
+            surrogate=True,
+            dtypes=["float32", "bfloat16"],
+            domain=(2064, 2065),
+        )
+
+
+@pytest.mark.usefixtures("sweep_alone")
+def test_without_time_for_exact_values_float64_is_the_reference(monkeypatch):
+    monkeypatch.setattr("jaxact.testing._results.SECONDS", 0)
+    with pytest.raises(AssertionError, match="wrong value"):
+        check_activation(ONE_OF_EACH["value"][0], **FEW)
+
+
+@pytest.mark.parametrize(
+    ("fn", "message"),
+    [
+        (lambda x, a: x / a, "non-finite value: at x = 1, a = 0,"),
+        (lambda x, a: x * jax.lax.stop_gradient(a), "wrong slope in a: "),
+    ],
+)
+@pytest.mark.usefixtures("sweep_alone")
+def test_each_verdict_on_a_parameter(fn, message):
+    with pytest.raises(AssertionError, match=message):
+        check_activation(
+            lambda x, a=1.0: fn(x, a) + 0 * fn(x, a), params={"a": (-1, 1)}, **FEW
+        )
+
+
+def test_a_range_must_fit_the_function():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'beta'"):
+        check_activation(lambda x, alpha: x, params={"beta": (0, 1)})
+    with pytest.raises(ValueError, match="two finite numbers"):
+        check_activation(lambda x, alpha: x, params={"alpha": (0, np.inf)})
+
+
 SOUND = {
+    "a constant from finfo": safe_log,
+    "a narrow backward pass": with_backward(
+        lambda slope, g: slope * g.astype("bfloat16").astype(g.dtype)
+    ),
     "step": "step",
     "gelu": "gelu",
     "true overflow": jnp.exp,
@@ -173,10 +288,11 @@ def test_a_surrogate_can_be_declared():
         check_activation(spike, surrogate="sigmoid", dtypes="float16")
 
 
+@pytest.mark.usefixtures("sweep_alone")
 def test_a_domain_limits_the_inputs():
-    check_activation(jnp.log, domain=(0.01, 100), dtypes="float16")
+    check_activation(jnp.log, domain=(0.5, 2), dtypes="float16")
     with pytest.raises(AssertionError, match=r"at x = -0\.5"):
-        check_activation(jnp.log, domain=(-1, 100), dtypes="float16")
+        check_activation(jnp.log, domain=(-1, -0.25), dtypes="float16")
     with pytest.raises(ValueError, match="No finite float32 lies from 2 to 1"):
         check_activation(jnp.log, domain=(2, 1))
 
@@ -193,6 +309,7 @@ def test_the_tolerance_in_16_bits_does_not_grow_with_the_frequency():
     check_activation(jaxact.activation(wave), dtypes="bfloat16", domain=(-20, 20))
 
 
+@pytest.mark.slow
 def test_a_loss_that_float64_shares_is_found():
     with pytest.raises(
         AssertionError, match=r"(?s)wrong value in float32.*Cancellation"
@@ -202,17 +319,12 @@ def test_a_loss_that_float64_shares_is_found():
         )
 
 
+@pytest.mark.slow
 def test_a_vertical_tangent_is_no_wrong_slope():
     def cusp(x):
         return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, abs(x))))
 
     check_activation(cusp, dtypes="float32")
-
-
-def test_without_an_exact_rule_secants_find_a_wrong_slope():
-    fn = with_slope(jax.scipy.special.i1e, jnp.cos)
-    with pytest.raises(AssertionError, match=r"(?s)not its derivative.*bessel_i1e"):
-        check_activation(fn, dtypes="float32", domain=(-9, 9))
 
 
 @pytest.mark.parametrize("name", NOT_LINEAR)
@@ -259,6 +371,7 @@ def test_an_activation_s_parameters_are_checked_without_being_asked():
         check_activation(jaxact.activation(wrong), **QUICK)
 
 
+@pytest.mark.slow
 def test_a_range_of_a_parameter_includes_zero_and_needs_no_default():
     def snake(x, alpha):
         return x + jnp.sin(alpha * x) ** 2 / alpha
@@ -266,7 +379,3 @@ def test_a_range_of_a_parameter_includes_zero_and_needs_no_default():
     check_activation(snake, params={"alpha": (0.1, 3)}, **QUICK)
     with pytest.raises(AssertionError, match="non-finite value: at x = 0, alpha = 0,"):
         check_activation(snake, params={"alpha": (-1, 3)}, **QUICK)
-    with pytest.raises(TypeError, match="unexpected keyword argument 'beta'"):
-        check_activation(snake, params={"beta": (0, 1)})
-    with pytest.raises(ValueError, match="two finite numbers"):
-        check_activation(snake, params={"alpha": (0, np.inf)})

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import pytest
 
@@ -29,6 +30,14 @@ def ramp(z, top):
     return jaxact.hard_tanh(z, -top, top) / 3
 
 
+@pytest.fixture
+def claims_alone(monkeypatch):
+    monkeypatch.setattr(
+        "jaxact.testing._claims.check_activation", lambda *_, **__: None
+    )
+    monkeypatch.setattr("jaxact.testing._search.explore", lambda *_: None)
+
+
 @pytest.mark.slow
 def test_true_claims_pass():
     testing.check_claims(jaxact.activation(claims=TRUE)(ramp))
@@ -47,30 +56,60 @@ def test_true_claims_pass():
         ({"self_normalizing": True}, "variance collapses"),
         ({"kinks": {-2: 1 / 3, 2: 0}}, "claims a slope of 0 at x = 2"),
         ({"kinks": {2: 1 / 3}}, "claims kinks"),
+        ({"joins": {2: 1 / 3}}, "claims a join at x = 2, but has a kink"),
         ({"jumps": {5: 0}}, "claims jumps"),
         ({"bounds": (0.25, 1, 0)}, "inaccurate value"),
         ({"bounds": (2, 0.25, 0)}, "inaccurate slope"),
     ],
 )
-@pytest.mark.slow
-def test_each_false_claim_fails(false, message, monkeypatch):
-    monkeypatch.setattr(
-        "jaxact.testing._claims.check_activation", lambda *_, **__: None
-    )
+@pytest.mark.usefixtures("claims_alone")
+def test_each_false_claim_fails(false, message):
     claims = jaxact.Claims(params=TRUE.params, **false)
     with pytest.raises(AssertionError, match=rf"ramp\(top=2.0\) .*{message}"):
         testing.check_claims(jaxact.activation(claims=claims)(ramp))
 
 
-def test_a_function_that_falls_is_not_monotonic():
-    claims = jaxact.Claims(monotonic=True)
-    with pytest.raises(AssertionError, match="is not monotonic"):
-        testing.check_claims(jaxact.activation(claims=claims)(lambda z: -z))
+def with_limit_at_inf(z):
+    return jnp.where(z == INF, 2, jnp.tanh(z))
+
+
+def with_stopped_slope(z):
+    return jaxact.derivatives(lambda z: jax.lax.stop_gradient(2 * z))(lambda z: z * z)(
+        z
+    )
+
+
+def notched(m, x):
+    return m.where((x > 7.123451) & (x < 7.123452), 0, x)
+
+
+@pytest.mark.parametrize(
+    ("body", "false", "message"),
+    [
+        (lambda z: -z, {"monotonic": True}, "is not monotonic"),
+        (lambda z: z**0.5, {"monotonic": False, "domain": (0, INF)}, "never falls"),
+        (
+            lambda z: jnp.clip(z, 0, 6),
+            {"textbook": lambda m, x: m.where(x > 0, x, 0)},
+            "textbook formula: at x = 8, expected 8, got 6",
+        ),
+        (lambda z: z, {"textbook": notched}, "textbook formula: at x = 7.12345"),
+        (lambda z: z, {"textbook": lambda m, x: x * (1 + 1e-8)}, "textbook formula"),
+        (lambda z: z, {"textbook": lambda m, x: m.sqrt(x) ** 2}, "expected nan"),
+        (lambda z: jnp.sign(z), {"joins": {0: 0}}, "but has a jump"),
+        (with_limit_at_inf, {"limits": (0, 2), "domain": (0, INF)}, "claims limits"),
+        (with_stopped_slope, {"bounds": (9, 9, 9)}, "wrong second derivative"),
+    ],
+)
+@pytest.mark.usefixtures("claims_alone")
+def test_a_claim_that_is_nearly_true_fails(body, false, message):
+    with pytest.raises(AssertionError, match=message):
+        testing.check_claims(jaxact.activation(claims=jaxact.Claims(**false))(body))
 
 
 def test_with_no_claims_it_still_looks_for_faults():
-    with pytest.raises(AssertionError, match="non-finite slope"):
-        testing.check_claims(jaxact.activation(lambda z: jnp.where(z > 0, z**0.5, 0)))
+    with pytest.raises(AssertionError, match="not elementwise"):
+        testing.check_claims(jaxact.activation(lambda z: z - z.mean()))
 
 
 def test_what_it_cannot_check_is_an_error():

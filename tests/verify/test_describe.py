@@ -10,6 +10,7 @@ import pytest
 
 import jaxact
 from jaxact._activations import RECORDS
+from jaxact._verify.cost import cost
 
 INF = math.inf
 
@@ -120,6 +121,13 @@ CASES = {
         lambda x: x / (2 + x) + 0 * jax.scipy.special.i0e(jnp.tanh(x)),
         {"limits": (1, 1), "non_saturating": False},
     ),
+    "a limit that takes for ever": (
+        lambda x: 1 - 1 / jnp.log(3 + x * x),
+        {"limits": (1, 1), "range": (1 - 1 / math.log(3), 1)},
+    ),
+    "a vertical tangent": (lambda x: jnp.cbrt(x - 1), {"kinks": (1,), "jumps": ()}),
+    "a point apart": (lambda x: jnp.where(x == 1.5, 0, x), {"jumps": (1.5,)}),
+    "a rounded constant": (jax.nn.hard_silu, {"kinks": (-3, 3), "jumps": ()}),
     "selu": (jax.nn.selu, {"self_normalizing": True, "zero_centered": True, "gain": 1}),
 }
 
@@ -198,3 +206,33 @@ def test_up_to_16_operations_are_cheap(operations):
 
     found = jaxact.describe(chain)
     assert (found.cost.flops, found.cheap) == (operations, operations <= 16)
+
+
+def test_the_formula_gives_the_range_and_the_breaks_however_narrow_or_far():
+    def fn(x):
+        needle = jax.nn.relu(1 - 2.0**30 * abs(x - 5))
+        return 3 * needle + jnp.where(x > 1e9, -1.0, 0.0)
+
+    found = jaxact.describe(fn)
+    assert (found.range, found.jumps) == ((-1, 3), (1e9,))
+    assert found.kinks == near((5 - 2.0**-30, 5, 5 + 2.0**-30), 1e-14)
+    assert found.sampled == ("dead_zones",)
+    assert "-1 .. 3\n" in str(found)
+
+
+def test_a_sampled_figure_is_marked():
+    knots = np.array([0.0, 1000, 2000, 4000]), np.array([0.0, 1000, 2000, 0])
+    table = jaxact.describe(
+        lambda x: jnp.interp(x, *knots) * jax.scipy.special.i0e(0 * x),
+        lambda x: jnp.log1p(jnp.log1p(abs(x))),
+    )
+    tent, slow = table
+    assert (tent.range, tent.kinks) == ((0, 2000), (0, 2000, 4000))
+    assert {"range", "kinks", "limits"} <= set(tent.sampled)
+    assert "0 .. 2000 (sampled)" in str(tent)
+    assert (slow.range, slow.limits) == ((0, INF), (INF, INF))
+    assert "0 .. inf~" in str(table)
+
+
+def test_the_cost_is_that_of_the_definition():
+    assert cost(jaxact.sigmoid) == cost(lambda x: 1 / (1 + jnp.exp(-x))) == (3, 1)
