@@ -66,8 +66,31 @@ def curve(fn: Target, order: int = 0) -> Curve:
 
 def resolve(fn: Target) -> Activation:
     """The callable that `fn` is or names, refusing one that is not elementwise."""
-    curve(fn)
-    return lookup(fn)
+    return _detached(lookup(fn)) if _has_tables(curve(fn)._jaxpr) else lookup(fn)
+
+
+def _has_tables(jaxpr: programs.Jaxpr) -> bool:
+    return any(isinstance(constant, np.ndarray) for constant in jaxpr.consts)
+
+
+def _detached(fn: Activation) -> Activation:
+    """`fn`, whose traces hold copies of the NumPy arrays that it closes over.
+
+    While a trace holds such an array, JAX keeps the type that it had there. So one with
+    float64 on would break the next with float64 off, the user's own included.
+    """
+
+    def run(x: jax.Array) -> Any:
+        jaxpr = programs.trace(fn, x)
+        copies = [
+            np.array(c, like.dtype) if isinstance(c, np.ndarray) else c
+            for c, like in zip(
+                jaxpr.consts, programs.operand_types(jaxpr), strict=False
+            )
+        ]
+        return programs.evaluate(jaxpr, [*copies, x])[0]
+
+    return run
 
 
 @functools.lru_cache(maxsize=256)
@@ -80,6 +103,9 @@ _checked: dict[Curve, Curve] = {}
 
 def _build(fn: Activation, name: str, order: int) -> Curve:
     jaxpr = _trace(lookup(fn), name, order, _BATCH)
+    if _has_tables(jaxpr):
+        fn = _detached(fn)
+        jaxpr = _trace(fn, name, order, _BATCH)
     identity = object() if programs.reads_outside_state(jaxpr) else fingerprint(jaxpr)
     epsilon = float(jnp.finfo(programs.narrowest_float(jaxpr)).eps)
     new = Curve(identity, name, epsilon, jaxpr)

@@ -13,10 +13,10 @@ from jaxact._exact.nodes import in_order
 from jaxact._jaxpr import rules
 from jaxact._jaxpr.flat import Op
 from jaxact._probe import catalogue
-from jaxact._probe.curve import curve
+from jaxact._probe.curve import curve, resolve
 from jaxact._probe.reference import Reference
 from jaxact._probe.run import needs_x64, settings, value_and_slope
-from jaxact._probe.target import Target, lookup
+from jaxact._probe.target import Activation, Target
 from jaxact._verify.culprit import IN_FLOAT32, Culprit, Walk
 from jaxact._verify.fault import Fault
 from jaxact._verify.shadow import Shadow
@@ -41,10 +41,14 @@ class Blame:
         dtype: np.dtype,
         cotangents: Sequence[float] = (),
     ) -> None:
-        self._fn, self._reference = lookup(fn), reference
+        self._target, self._reference = fn, reference
         self._dtype, self._cotangents = dtype, cotangents
         nodes = in_order([reference.root] if reference.root else [])
         self._constants = [n.param for n in nodes if n.op == "constant"]
+
+    @functools.cached_property
+    def _fn(self) -> Activation:
+        return resolve(self._target)
 
     @functools.cached_property
     def _shadow(self) -> Shadow:

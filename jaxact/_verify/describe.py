@@ -6,11 +6,11 @@ from typing import Any, TypeVar, overload
 
 from jaxact import meanfield
 from jaxact._probe import limits, shape
-from jaxact._probe.curve import curve
+from jaxact._probe.curve import curve, resolve
 from jaxact._probe.formula import formula
 from jaxact._probe.landmarks import landmarks
 from jaxact._probe.run import settings
-from jaxact._probe.target import Target, lookup, titled
+from jaxact._probe.target import Target, titled
 from jaxact._verify import description, verdicts
 from jaxact._verify.cost import cost
 from jaxact._verify.description import Comparison, Description
@@ -48,7 +48,7 @@ def describe(*fns: Target, **named: Target) -> Description | Comparison:
 
 def _describe(name: str, fn: Target) -> Description:
     f = curve(fn, 1)
-    root = formula(lookup(fn)).root
+    root = formula(resolve(fn)).root
     s, extremes, has_exact_breaks = landmarks(f, root)
     ends, slopes = limits.tails(f, root)
     (low, is_low_exact), (high, is_high_exact) = (
@@ -63,7 +63,7 @@ def _describe(name: str, fn: Target) -> Description:
         if len(s.jumps) <= _MAX_JUMPS
         else (None, f"not followed through depth: it has over {_MAX_JUMPS:,} jumps")
     )
-    count = cost(lookup(fn))
+    count = cost(resolve(fn))
     is_cheap = count.flops <= _CHEAP and not count.transcendentals
 
     against = {

@@ -245,7 +245,7 @@ def assert_non_saturating(
         raise ValueError(f"`side` must be one of {list(ruled_out)}, got {side!r}.")
     f = curve(fn, 1)
     with settings():
-        tails = limits.tails(f, formula(lookup(fn)).root)[1]
+        tails = limits.tails(f, formula(resolve(fn)).root)[1]
     for sides in ruled_out[side]:
         if witness := verdicts.saturation((tails[0].limit, tails[1].limit), sides):
             x = -100.0 if sides == left else 100.0

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxact._core.naming import title
+from jaxact._probe.curve import resolve
 from jaxact._probe.run import (
     BATCH,
     DTYPES,
@@ -70,6 +71,7 @@ def check_activation(
     for dtype in kinds:
         require(name, _changed_type(name, function, dtype, [_VECTOR]))
     try:
+        function = resolve(function)
         found = Results(function, surrogate, kinds)
     except ValueError as error:
         raise AssertionError(str(error)) from error.__cause__

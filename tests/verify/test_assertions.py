@@ -22,7 +22,7 @@ def fails(message):
 
 
 def test_range_holds_an_interior_minimum_to_rounding():
-    testing.assert_range("silu", SILU_MINIMUM, INF, dtypes=DTYPES)
+    testing.assert_range("silu", SILU_MINIMUM, INF)
     with fails(r"at x = -1\.27\d*, expected -0\.278463\d* to inf, got -0\.27846"):
         testing.assert_range(jax.nn.silu, SILU_MINIMUM + 1e-6, INF)
 
@@ -44,7 +44,7 @@ def test_range_holds_a_limit_exactly_and_refuses_nan():
 
 
 def test_monotonic():
-    testing.assert_monotonic(jnp.tanh, dtypes=DTYPES)
+    testing.assert_monotonic(jnp.tanh)
     testing.assert_monotonic(lambda x: x - jnp.tanh(x))
     testing.assert_monotonic(lambda x: -jnp.exp(x), decreasing=True)
     with fails(
@@ -63,12 +63,18 @@ def test_monotonic():
 
 def test_accurate():
     testing.assert_accurate("sigmoid", scipy.special.expit, 5)
-    testing.assert_accurate("softplus", jaxact.textbook("softplus"), 5, domain=(0, INF))
-    testing.assert_accurate("tanh", "tanh", 6, order=1, units=True)
     with fails(r"inaccurate value in float32: .* ULP where 0\.5 is allowed"):
         testing.assert_accurate(jnp.tanh, np.tanh, 0.5)
     with fails(r"inaccurate slope in bfloat16: .* got -?0,"):
         testing.assert_accurate(jnp.tanh, "tanh", 1, order=1, dtypes="bfloat16")
+
+
+@pytest.mark.slow
+def test_other_dtypes_orders_and_references():
+    testing.assert_range("silu", SILU_MINIMUM, INF, dtypes=DTYPES)
+    testing.assert_monotonic(jnp.tanh, dtypes=DTYPES)
+    testing.assert_accurate("softplus", jaxact.textbook("softplus"), 5, domain=(0, INF))
+    testing.assert_accurate("tanh", "tanh", 6, order=1, units=True)
 
 
 def test_units_allow_for_a_rounded_inner_expression():
@@ -170,7 +176,14 @@ def test_strategies_reach_the_extremes_and_empty_arrays():
     ).ndim
 
 
-def test_assert_simplex_searches_beyond_its_sweep():
+def test_assert_simplex_searches_beyond_its_sweep(monkeypatch):
+    def explore(name, probe, strategy):  # Shrinking would take seconds.
+        _search.require(
+            name, probe(hypothesis.find(strategy, lambda _: True).astype(float))
+        )
+
+    monkeypatch.setattr("jaxact.testing._simplex.explore", explore)
+
     def wrong_on_a_drawn_shape(x):
         return jax.nn.softmax(x) * (2 if x.shape == (4, 8) else 1)
 

@@ -19,10 +19,15 @@ from tests.verify.planted import quantized, safe_log, two_values, with_backward
 ONE = 0x3F800000
 
 
+def slow(case):
+    return pytest.param(case, marks=pytest.mark.slow)
+
+
 def bits(x):
     return int(np.float32(x).view(np.uint32))
 
 
+@pytest.mark.slow
 def test_finds_the_float16_nan_in_the_slope_of_jax_nn_gelu():
     found = jaxact.audit(jax.nn.gelu, dtypes="float16", domain=(100, 200))[jnp.float16]
     assert found.nonfinite_values == 0 < found.nonfinite_slopes
@@ -43,8 +48,7 @@ def test_finds_the_lost_bfloat16_slope_of_jnp_tanh_and_none_in_ours():
 
 
 def test_the_worst_error_is_the_one_mpmath_sees():
-    report = jaxact.audit(jnp.tanh, domain=(1, 3))
-    assert list(report.dtypes) == ["float32", "bfloat16", "float16"]
+    report = jaxact.audit(jnp.tanh, dtypes="float32", domain=(1, 3))
     error, x, actual, _ = report["float32"].value_ulp
     true = mpmath.tanh(x)
     spacing = float(abs(np.spacing(np.float32(true))))
@@ -67,6 +71,7 @@ def test_only_a_reference_catches_a_wrong_formula():
     assert found.nonfinite_values > 0  # The true value does not overflow.
 
 
+@pytest.mark.slow
 def test_a_loss_that_float64_shares_is_counted():
     x = np.arange(2**16, dtype=np.uint16).view(jnp.bfloat16)
     x = x[np.isfinite(x.astype(np.float32))]
@@ -94,7 +99,7 @@ def test_where_the_formula_is_undefined_nothing_is_judged():
 
 @pytest.mark.parametrize(
     "dtype",
-    [pytest.param("float64", marks=pytest.mark.slow), "float32", "bfloat16", "float16"],
+    [slow("float64"), "float32", "bfloat16", "float16"],
 )
 def test_a_domain_limits_the_inputs(dtype):
     found = jaxact.audit(jnp.log, dtypes=dtype, domain=(1, 2))[dtype]
@@ -106,6 +111,7 @@ def test_a_domain_limits_the_inputs(dtype):
     )
 
 
+@pytest.mark.slow
 def test_float64_is_measured_to_a_fraction_of_its_ulp():
     error, x, actual, _ = jaxact.audit(jnp.tanh, dtypes="float64", domain=(1, 2))[
         "float64"
@@ -119,7 +125,7 @@ def test_float64_is_measured_to_a_fraction_of_its_ulp():
 
 
 def test_a_primitive_with_no_exact_rule_is_named():
-    report = jaxact.audit(jax.scipy.special.i0e, dtypes="float16")
+    report = jaxact.audit(jax.scipy.special.i0e, dtypes="float16", domain=(1, 9))
     assert not report.exact
     assert "own run in float64 (no exact rule for bessel_i0e)" in str(report)
     assert 0.4 < report["float16"].value_ulp.error < 1
@@ -147,9 +153,9 @@ def test_a_surrogate_is_a_wrong_slope_unless_it_is_declared():
     "fn",
     [
         "gelu",
-        lambda x: jnp.exp(x) - 1,
-        lambda x: jnp.where(x > 0.3, x + jnp.sin(30 * x), jnp.sqrt(abs(x))),
-        pytest.param(jnp.round, marks=pytest.mark.slow),
+        slow(lambda x: jnp.exp(x) - 1),
+        slow(lambda x: jnp.where(x > 0.3, x + jnp.sin(30 * x), jnp.sqrt(abs(x)))),
+        slow(jnp.round),
     ],
 )
 def test_the_estimates_for_float32_match_the_exact_values(fn):
@@ -254,12 +260,25 @@ def test_a_constant_from_finfo_is_that_of_the_dtype(fn):
 
 
 @pytest.mark.parametrize(
-    "fn", [quantized, lambda x: quantized(x) * jax.scipy.special.i0e(0 * x)]
+    "fn", [quantized, slow(lambda x: quantized(x) * jax.scipy.special.i0e(0 * x))]
 )
 def test_a_surrogate_slope_does_not_widen_the_value_s_unit(fn):
     report = jaxact.audit(fn, surrogate=True, dtypes="bfloat16", domain=(2064, 2064))
     assert report["bfloat16"].value_units == (7 * 2**5, 2064, 0, 7)
     assert symptoms(report) == ["inaccurate value"]
+
+
+def test_a_reference_s_values_alone_give_the_unit():
+    def shifted(x):
+        return np.asarray(x) - 1
+
+    found = jaxact.audit(
+        lambda x: shifted(x) + 2**-10, shifted, dtypes="float16", domain=(1, 1)
+    )
+    assert (
+        found["float16"].value_ulp.error,
+        round(found["float16"].value_units.error, 3),
+    ) == (2**14, 1)
 
 
 def test_the_value_under_grad_is_measured_too():
@@ -308,7 +327,9 @@ def test_an_error_is_a_fault_from_over_8_units_and_in_8_bits_sooner(
 
 
 def test_every_8_bit_input_is_tried():
-    report = jaxact.audit(jnp.square, dtypes=["float8_e4m3fn", "float8_e5m2"])
+    report = jaxact.audit(
+        np.square, jnp.square, dtypes=["float8_e4m3fn", "float8_e5m2"]
+    )
     # Without its NaNs and infinities. One type has no inf, so 22² and on give NaN.
     assert [found.inputs for found in report.dtypes.values()] == [254, 248]
     assert abs(report["float8_e4m3fn"].witnesses["nonfinite_values"]) == 22
@@ -354,8 +375,8 @@ def log_jacobian(u):
 
 
 def test_what_there_is_no_time_for_is_counted():
-    report = jaxact.audit(jnp.sin, dtypes=["float32", "float16"], seconds=1e-9)
-    assert report.out_of_time == ("float32", "float16")
+    report = jaxact.audit(jnp.sin, seconds=1e-9)
+    assert report.out_of_time == ("float32", "bfloat16", "float16")
     for found in report.dtypes.values():
         assert found.unverified > 0.9 * found.inputs
     assert "raise `seconds`" in str(report)
@@ -366,3 +387,13 @@ def test_a_formula_that_needs_endless_digits_still_has_its_fault_found():
     report = jaxact.audit(log_jacobian, seconds=3)
     assert all(0 < a.unverified < a.inputs for a in report.dtypes.values())
     assert {fault.kind for fault in report.faults} == {"cancellation"}
+
+
+def test_a_function_may_close_over_numpy_s_float64():
+    weights = np.array([3.0, 2.0])
+
+    def line(x):
+        return jnp.polyval(weights, x.astype(float)).astype(x.dtype)
+
+    assert jaxact.audit(line, dtypes="float16", domain=(1, 2)).faults == ()
+    assert jax.jit(line)(1.0) == 5

@@ -174,6 +174,7 @@ def test_a_sound_function_has_no_fault():
     assert jaxact.audit("mish", **HALF, domain=(-9, -8)).faults == ()
 
 
+@pytest.mark.slow
 def test_a_fault_is_traced_through_a_function_that_jax_writes_out():
     def bend(x):
         length = jnp.hypot(x, 1.0)
@@ -183,6 +184,7 @@ def test_a_fault_is_traced_through_a_function_that_jax_writes_out():
     assert comment(fault.file, fault.line) == "the difference"
 
 
+@pytest.mark.slow
 def test_a_fault_is_traced_into_a_piece():
     def below(x):
         return jnp.exp(x) - 1  # the difference

@@ -38,6 +38,11 @@ def claims_alone(monkeypatch):
     monkeypatch.setattr("jaxact.testing._search.explore", lambda *_: None)
 
 
+@pytest.fixture(scope="module")
+def described():
+    return jaxact.describe(lambda z: ramp(z, 2.0))
+
+
 @pytest.mark.slow
 def test_true_claims_pass():
     testing.check_claims(jaxact.activation(claims=TRUE)(ramp))
@@ -63,7 +68,8 @@ def test_true_claims_pass():
     ],
 )
 @pytest.mark.usefixtures("claims_alone")
-def test_each_false_claim_fails(false, message):
+def test_each_false_claim_fails(false, message, described, monkeypatch):
+    monkeypatch.setattr("jaxact.testing._claims.describe", lambda _: described)
     claims = jaxact.Claims(params=TRUE.params, **false)
     with pytest.raises(AssertionError, match=rf"ramp\(top=2.0\) .*{message}"):
         testing.check_claims(jaxact.activation(claims=claims)(ramp))

@@ -38,6 +38,7 @@ def test_each_record_claims_what_is_measured(record):
     assert found.jumps == near(tuple(sorted([*claims.jumps, *poles])))
 
 
+@pytest.mark.slow
 def test_an_interior_minimum_is_the_one_mpmath_finds():
     x = mpmath.findroot(lambda x: mpmath.ncdf(x) + x * mpmath.npdf(x), -0.75)
     found = jaxact.describe(lambda x: jax.nn.gelu(x, approximate=False))

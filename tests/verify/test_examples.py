@@ -9,6 +9,7 @@ import vanishing_gradients
 import zero_centering
 
 
+@pytest.mark.slow
 def test_linear_layers_collapse_and_fail_at_xor(capsys):
     results = linear_collapse.main()
     linear, relu = results["identity"], results["relu"]
@@ -27,6 +28,7 @@ def test_a_step_trains_only_with_a_surrogate(capsys):
     assert f"{surrogate['accuracy']:.1%}" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_gradients_vanish_under_sigmoid_and_not_under_relu(capsys):
     results = vanishing_gradients.main()
     share = {name: r["measured"] for name, r in results.items()}

@@ -30,6 +30,11 @@ def test_a_unit_is_the_larger_of_an_ulp_and_the_change():
     assert measure(x, actual, 1.0, np.array([2.0**-9, 1])).tolist() == [16, 2]
 
 
+def test_float64_is_measured_where_one_ulp_is_subnormal():
+    true = 2.0**-1000
+    assert measure(np.ones(1), np.array([true * (1 + 2**-51)]), true) == 2
+
+
 def test_only_a_negligible_result_may_count_as_zero():
     assert error(np.float32(0), 2.0**-110.1) == 0
     assert error(np.float32(0), 2.0**-109.9) > 2**23

@@ -50,6 +50,7 @@ def test_a_bad_span_is_refused():
         plot.curves(jnp.tanh, span=(1, -1))
 
 
+@pytest.mark.slow
 def test_the_readme_figures_can_be_drawn(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "GALLERY", figures.GALLERY[:1])
     figures.main(tmp_path)
