@@ -245,6 +245,11 @@ def symptoms(report):
     return [fault.symptom for fault in report.faults]
 
 
+def test_on_a_kink_any_slope_between_the_two_sides_is_right():
+    report = jaxact.audit(lambda x: jnp.maximum(x, 1), dtypes="float32", domain=(1, 1))
+    assert report["float32"].slope_ulp.error == 0
+
+
 def test_a_true_overflow_is_no_error():
     report = jaxact.audit("exponential", dtypes="float16", domain=(10, 200))
     assert 0.4 < report["float16"].value_ulp.error <= 0.6
@@ -259,11 +264,23 @@ def test_a_constant_from_finfo_is_that_of_the_dtype(fn):
     assert found.value_ulp.expected == pytest.approx(-14 * math.log(2))
 
 
-@pytest.mark.parametrize(
-    "fn", [quantized, slow(lambda x: quantized(x) * jax.scipy.special.i0e(0 * x))]
-)
-def test_a_surrogate_slope_does_not_widen_the_value_s_unit(fn):
-    report = jaxact.audit(fn, surrogate=True, dtypes="bfloat16", domain=(2064, 2064))
+def test_without_a_formula_the_value_s_rate_comes_from_its_values():
+    def fn(x):
+        return quantized(x) * jax.scipy.special.i0e(0 * x)
+
+    with jax.enable_x64(True):
+        value, slope = Reference(fn, surrogate=True).exactly(np.array([2064.0]), None)
+    assert (value.result, value.rate, slope.result) == (
+        7,
+        pytest.approx(0, abs=1e-3),
+        1,
+    )
+
+
+def test_a_surrogate_slope_does_not_widen_the_value_s_unit():
+    report = jaxact.audit(
+        quantized, surrogate=True, dtypes="bfloat16", domain=(2064, 2064)
+    )
     assert report["bfloat16"].value_units == (7 * 2**5, 2064, 0, 7)
     assert symptoms(report) == ["inaccurate value"]
 
@@ -302,6 +319,7 @@ def test_a_wrong_result_at_zero_is_not_taken_for_flushing():
     [
         (lambda g: jnp.clip(g, -1e6, 1e6), "float32", True),
         (lambda g: jnp.clip(g, -1e6, 1e6), "float16", False),  # It holds none so large.
+        (abs, "float16", True),
         (lambda g: jnp.where(abs(g) < 1e-6, 0, g), "float32", True),
         (lambda g: g.astype("float16").astype(g.dtype), "float32", False),
     ],
@@ -334,6 +352,7 @@ def test_every_8_bit_input_is_tried():
     assert [found.inputs for found in report.dtypes.values()] == [254, 248]
     assert abs(report["float8_e4m3fn"].witnesses["nonfinite_values"]) == 22
     assert report["float8_e5m2"].witnesses == {}
+    assert symptoms(report) == ["non-finite value"]
 
 
 def test_a_lookup_table_has_its_values_judged():
@@ -396,4 +415,4 @@ def test_a_function_may_close_over_numpy_s_float64():
         return jnp.polyval(weights, x.astype(float)).astype(x.dtype)
 
     assert jaxact.audit(line, dtypes="float16", domain=(1, 2)).faults == ()
-    assert jax.jit(line)(1.0) == 5
+    assert jaxact.describe(line).linear

@@ -9,6 +9,7 @@ import pytest
 
 import jaxact
 from jaxact.testing import _search, assert_accurate, check_activation
+from jaxact.testing._parameters import Parameters
 from tests.verify.planted import (
     clip_at_10,
     quantized,
@@ -157,6 +158,7 @@ FEW = {"dtypes": "float32", "domain": (1, 1.9)}
 ONE_OF_EACH = {
     "dtype": (lambda x: x.astype("float16"), r"got float16\[3\]"),
     "no scalar": (jnp.atleast_1d, r"expected float32\[\], got float32\[1\]"),
+    "empty": (lambda x: x + 0 * x.max(), r"fails under jit on float32\[0\]"),
     "position": (first_half, "not elementwise: at x = .* alone"),
     "late position": (
         lambda x: jnp.where(jnp.arange(x.size).reshape(x.shape) > 99, x, 2 * x),
@@ -211,11 +213,15 @@ def test_each_dtype_is_held_to_its_own_constants_and_its_own_rounding():
     check_activation(
         lambda x: jnp.maximum(x, 0.1), dtypes="float16", domain=(0.09, 0.11)
     )
+    with pytest.raises(
+        AssertionError, match="wrong value in float16"
+    ):  # A wave's is not.
+        check_activation(lambda x: jnp.sin(30 * x), dtypes="float16", domain=(70, 71))
     with pytest.raises(AssertionError, match=r"in bfloat16 .* expected 7, got 0"):
         check_activation(
             quantized,
             surrogate=True,
-            dtypes=["float32", "bfloat16"],
+            dtypes="bfloat16",
             domain=(2064, 2065),
         )
 
@@ -240,6 +246,19 @@ def test_each_verdict_on_a_parameter(fn, message):
         check_activation(
             lambda x, a=1.0: fn(x, a) + 0 * fn(x, a), params={"a": (-1, 1)}, **FEW
         )
+
+
+def test_an_activation_s_parameter_is_tried_unasked():
+    fn = jaxact.activation(lambda x, a=1.0: x * jax.lax.stop_gradient(a))
+    assert "wrong slope in a: " in Parameters(fn, {}).fault((1, 2), has_surrogate=False)
+
+
+@pytest.mark.usefixtures("sweep_alone")
+def test_a_declared_surrogate_is_the_true_slope():
+    with pytest.raises(
+        AssertionError, match=r"derivative of .*square.* expected 2, got 1"
+    ):
+        check_activation(jnp.positive, surrogate=jnp.square, **FEW)
 
 
 def test_a_range_must_fit_the_function():

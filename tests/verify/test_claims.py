@@ -54,6 +54,7 @@ def test_true_claims_pass():
         ({"textbook": lambda m, x, top: x / 3}, "not its textbook formula"),
         ({"range": (-0.6, 1)}, "leaves its range"),
         ({"limits": (-2 / 3, 1)}, "claims a value of 1 at x = inf"),
+        ({"limits": (-2 / 3, 0.6667)}, "claims a value of 0.6667"),
         ({"slopes": (1, 0)}, "claims a slope of 1 at x = -inf"),
         ({"monotonic": False}, "never falls"),
         ({"symmetry": "even"}, "claims symmetry=even, but it is odd"),
@@ -76,7 +77,7 @@ def test_each_false_claim_fails(false, message, described, monkeypatch):
 
 
 def with_limit_at_inf(z):
-    return jnp.where(z == INF, 2, jnp.tanh(z))
+    return jnp.where(z == INF, z, 1.0)
 
 
 def with_stopped_slope(z):
@@ -103,7 +104,10 @@ def notched(m, x):
         (lambda z: z, {"textbook": lambda m, x: x * (1 + 1e-8)}, "textbook formula"),
         (lambda z: z, {"textbook": lambda m, x: m.sqrt(x) ** 2}, "expected nan"),
         (lambda z: jnp.sign(z), {"joins": {0: 0}}, "but has a jump"),
-        (with_limit_at_inf, {"limits": (0, 2), "domain": (0, INF)}, "claims limits"),
+        (with_limit_at_inf, {"limits": (1, INF), "domain": (0, INF)}, "claims limits"),
+        (with_limit_at_inf, {"slopes": (0, 1), "domain": (0, INF)}, "claims slopes"),
+        (lambda z: z**3 / 7, {"bounds": (9, 9, 0), "domain": (1, 2)}, "of order 2"),
+        (lambda z: jnp.exp(0.3 * z), {"bounds": (3, 9, 9)}, "inaccurate value"),
         (with_stopped_slope, {"bounds": (9, 9, 9)}, "wrong second derivative"),
     ],
 )
