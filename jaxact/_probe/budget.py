@@ -17,6 +17,7 @@ from jaxact._exact.nodes import Node, X
 from jaxact._probe.run import Floats
 
 T = TypeVar("T")
+SECONDS = 8.0  # for one call of a tool, which then ends in about 15 with all else
 _FEW = 16  # inputs, which are evaluated whatever is left, as a witness must be
 _MOST_BLOCKS, _LEAST_BLOCK = 64, 256  # of neighbouring inputs, which cost about alike
 

@@ -58,6 +58,9 @@ def _with_constants(fn: Activation, dtype: np.dtype) -> Activation:
         return kind.type(replaced.get(float(operand), operand)) if is_float else operand
 
     def rule(eqn: programs.Equation, operands: list[Any]) -> list[Any]:
+        if programs.kind(eqn) in programs.CALLS - programs.CUSTOM:
+            (body,) = programs.bodies(eqn)
+            return programs.evaluate(body, [*programs.constants(body), *operands], rule)
         return programs.bind(eqn, [*map(substituted, operands)])
 
     def run(x: jax.Array) -> Any:

@@ -291,7 +291,7 @@ class Scanner:
         distinct, places = np.unique(x, return_inverse=True)
         with settings():
             _, errors, faults = _judged(self._chunk(distinct), distinct.size)
-        return {
+        return dict.fromkeys(ERRORS, np.full(x.shape, np.nan)) | {
             name: np.where(faults["unverified"] & (e == 0), np.nan, e)[places]
             for name, e in errors.items()
         }

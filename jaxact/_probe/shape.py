@@ -53,12 +53,11 @@ def supremum(
 ) -> tuple[float, bool]:
     """That of sign · f, times the sign, and whether the formula settles it."""
     _, y = peaks(lambda x: f(x)[0], s.x, s.values[0], sign)
-    sampled = min(
-        float(np.fmax.reduce(y[np.isfinite(y)], initial=-np.inf)), known.bound
-    )
+    seen = np.r_[y[np.isfinite(y)], sign * s.poles, -np.inf].max()
+    sampled = min(float(seen), known.bound)
     tails = [(max(sign * end.low, sign * end.high), end.is_exact) for end in ends]
     sure = np.fmax.reduce([known.reached, *(y for y, is_exact in tails if is_exact)])
-    top = np.fmax.reduce([sampled, sure, *(y for y, _ in tails), *(sign * s.poles)])
+    top = np.fmax.reduce([sampled, sure, *(y for y, _ in tails)])
     gap = max(known.bound, top) - sure
     is_exact = sure == math.inf or gap <= 2 * TOLERANCE * max(abs(top), 1) < math.inf
     return tidy(f, sign * float(top)), bool(is_exact)

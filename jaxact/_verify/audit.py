@@ -13,7 +13,7 @@ from rich.progress import Progress
 from rich.text import Text
 
 from jaxact._core.naming import title
-from jaxact._probe.budget import Budget
+from jaxact._probe.budget import SECONDS, Budget
 from jaxact._probe.reference import Reference
 from jaxact._probe.run import (
     ALL_DTYPES,
@@ -106,7 +106,7 @@ def audit(
     exhaustive: bool = False,
     domain: Domain = EVERYWHERE,
     surrogate: bool | Target | None = None,
-    seconds: float = 8.0,
+    seconds: float = SECONDS,
 ) -> Audit:
     """Measure the worst error of an activation's value and slope in each dtype.
 

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from jaxact import meanfield
 from jaxact._probe.breaks import survey
+from jaxact._probe.budget import SECONDS, Budget
 from jaxact._probe.curve import Curve, curve
 from jaxact._probe.pieces import CHUNK
 from jaxact._probe.reference import Reference
@@ -151,7 +152,8 @@ def errors(
 ) -> Figure:
     """Draw the worst error of value and slope around each input.
 
-    A cross at the top marks a wrong NaN. Errors below 0.1 are drawn as 0.1.
+    A cross at the top marks a wrong NaN. Errors below 0.1 are drawn as 0.1, and what is
+    unverified is left out.
 
     Args:
         fns: Elementwise JAX callables, or registered names.
@@ -170,9 +172,10 @@ def errors(
     measure = "units" if units else "ULP"
     pair = _value_and_slope(ax, sharey=True)
     for name, fn in titled(fns, named):
-        profile = Scanner(fn, Reference(fn, reference), kind).profile(x)
+        truth = Reference(fn, reference, dtype=kind, budget=Budget(SECONDS))
+        profile = Scanner(fn, truth, kind).profile(x)
         found = [profile[f"{what}_{measure.lower()}"] for what in ("value", "slope")]
-        worst = np.reshape(found, (2, _BINS, -1)).max(axis=2)
+        worst = np.fmax.reduce(np.reshape(found, (2, _BINS, -1)), axis=2)
         color = _line_pair(pair, name, centers, np.maximum(worst, 0.1))
         for axes, row in zip(pair, worst, strict=True):
             if (broken := centers[np.isinf(row)]).size:

@@ -12,7 +12,7 @@ from jaxact._core.naming import title
 from jaxact._exact.nodes import X
 from jaxact._lookup import find, plain_form
 from jaxact._probe import shape
-from jaxact._probe.budget import Budget
+from jaxact._probe.budget import SECONDS, Budget
 from jaxact._probe.curve import curve
 from jaxact._probe.formula import formula
 from jaxact._probe.judge import Truth, closely, judged
@@ -27,7 +27,7 @@ from jaxact._verify.describe import describe
 from jaxact._verify.description import Description
 from jaxact.testing._assertions import assert_accurate, assert_monotonic, assert_range
 from jaxact.testing._check import check_activation
-from jaxact.testing._search import SECONDS, inputs, require, simplest
+from jaxact.testing._search import inputs, require, simplest
 
 _DIGITS = 1e-5  # How closely a claimed number must match a measured one.
 _SAME_FORMULA = 1e-9  # The share by which a textbook formula may differ in float64.

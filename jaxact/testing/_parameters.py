@@ -15,14 +15,14 @@ from jaxact._core.definition import definition_of
 from jaxact._core.naming import title
 from jaxact._core.roles import Argument, Role
 from jaxact._exact.nodes import X
-from jaxact._probe.budget import Budget
+from jaxact._probe.budget import SECONDS, Budget
 from jaxact._probe.curve import curve
 from jaxact._probe.formula import formula, parameter
 from jaxact._probe.judge import Truth, closely, judged
 from jaxact._probe.reference import Reference, floor, nearest_slopes
 from jaxact._probe.run import Domain, Floats, ends, needs_x64, settings
 from jaxact._verify.blame import Blame
-from jaxact.testing._search import SECONDS, expected, inputs, simplest
+from jaxact.testing._search import expected, inputs, simplest
 
 _SETTINGS = 16  # The ends of the ranges and 0 come first, and the rest are drawn.
 _FACTORS = 0.5, 0.75, 1.25, 2.0  # of a default

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxact._probe import cotangents
-from jaxact._probe.budget import Budget
+from jaxact._probe.budget import SECONDS, Budget
 from jaxact._probe.curve import Curve, curve
 from jaxact._probe.judge import Truth, closely, judged, roughly
 from jaxact._probe.reference import Reference
@@ -17,7 +17,7 @@ from jaxact._probe.run import Floats, Mask, batched, orders, results, settings
 from jaxact._probe.secants import wrong_slopes
 from jaxact._probe.target import Activation, Target
 from jaxact._verify.blame import Blame
-from jaxact.testing._search import SECONDS, expected, show, simplest
+from jaxact.testing._search import expected, show, simplest
 
 Program = Callable[[Array], tuple[Array, ...]]  # It gives the rows of `results`.
 # From inputs, the rows of results there and their truth, to which are bad.

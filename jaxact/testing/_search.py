@@ -13,7 +13,6 @@ from jaxact._probe.ulp import sweep
 from jaxact.testing import strategies
 
 Probe = Callable[[Floats], str | None]  # What is wrong at these inputs, if anything.
-SECONDS = 8.0  # of exact arithmetic in one check, past which float64 is the reference
 
 
 def inputs(dtype: np.dtype, domain: Domain, size: int = 2**17) -> Floats:

@@ -250,6 +250,13 @@ def test_on_a_kink_any_slope_between_the_two_sides_is_right():
     assert report["float32"].slope_ulp.error == 0
 
 
+def test_a_declared_surrogate_gives_the_true_slope():
+    report = jaxact.audit(
+        jnp.positive, surrogate=jnp.square, dtypes="float16", domain=(1, 1)
+    )
+    assert report["float16"].slope_ulp[2:] == (1, 2)
+
+
 def test_a_true_overflow_is_no_error():
     report = jaxact.audit("exponential", dtypes="float16", domain=(10, 200))
     assert 0.4 < report["float16"].value_ulp.error <= 0.6

@@ -199,7 +199,8 @@ def test_a_fault_is_traced_into_a_piece():
 def shifted(x):
     top = jax.lax.stop_gradient(x)  # It cancels, and so is sound.
     y = (x - top) + top
-    return y + too_steep(x) / 64  # the rule
+    y += too_steep(x) / 64  # the rule
+    return jax.nn.relu(y)
 
 
 def rounded_then_clipped(x):

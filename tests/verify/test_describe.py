@@ -127,6 +127,10 @@ CASES = {
         {"limits": (1, 1), "range": (1 - 1 / math.log(3), 1)},
     ),
     "a vertical tangent": (lambda x: jnp.cbrt(x - 1), {"kinks": (1,), "jumps": ()}),
+    "endless swings": (
+        lambda x: jnp.sin(1 / x),
+        {"range": (-1, 1), "differentiable": False},
+    ),
     "a point apart": (lambda x: jnp.where(x == 1.5, 0, x), {"jumps": (1.5,)}),
     "a rounded constant": (jax.nn.hard_silu, {"kinks": (-3, 3), "jumps": ()}),
     "selu": (jax.nn.selu, {"self_normalizing": True, "zero_centered": True, "gain": 1}),
