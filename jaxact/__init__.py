@@ -7,7 +7,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _SUBMODULES = ("arguments", "linen", "meanfield", "nnx", "plot", "testing")
 # Every public name but the activations, by the module that defines it.
@@ -20,8 +20,9 @@ _MODULES = {
     "_exact.proof": ["Proof"],
     "_probe.scan": ["Accuracy", "Worst"],
     "_verify.audit": ["Audit", "audit"],
+    "_verify.cost": ["Cost"],
     "_verify.describe": ["describe"],
-    "_verify.description": ["Comparison", "Cost", "Description"],
+    "_verify.description": ["Comparison", "Description"],
     "_verify.fault": ["Fault"],
     "_verify.prove": ["enclose", "prove"],
     "_diagnose.findings": ["Finding"],

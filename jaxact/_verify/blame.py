@@ -13,16 +13,17 @@ from jaxact._exact.nodes import in_order
 from jaxact._jaxpr import rules
 from jaxact._jaxpr.flat import Op
 from jaxact._probe import catalogue
-from jaxact._probe.curve import curve
+from jaxact._probe.curve import curve, resolve
 from jaxact._probe.reference import Reference
 from jaxact._probe.run import needs_x64, settings, value_and_slope
-from jaxact._probe.target import Target, lookup
+from jaxact._probe.target import Activation, Target
 from jaxact._verify.culprit import IN_FLOAT32, Culprit, Walk
 from jaxact._verify.fault import Fault
 from jaxact._verify.shadow import Shadow
 from jaxact._verify.suspects import Suspect, Trial
 
 _SAME = 1e-5  # Functions this close differ only in how a constant was rounded.
+_WELL = 1 / 8  # A result this near to the truth has only been rounded, even to 8 bits.
 _AT_A_TIE = "Give the slope at this point with jaxact.derivatives."
 
 
@@ -40,10 +41,14 @@ class Blame:
         dtype: np.dtype,
         cotangents: Sequence[float] = (),
     ) -> None:
-        self._fn, self._reference = lookup(fn), reference
+        self._target, self._reference = fn, reference
         self._dtype, self._cotangents = dtype, cotangents
         nodes = in_order([reference.root] if reference.root else [])
         self._constants = [n.param for n in nodes if n.op == "constant"]
+
+    @functools.cached_property
+    def _fn(self) -> Activation:
+        return resolve(self._target)
 
     @functools.cached_property
     def _shadow(self) -> Shadow:
@@ -76,8 +81,8 @@ class Blame:
         true = float(truths[order].result[0])
         has_surrogate = order == 1 and not self._reference.is_derivative
 
-        # The shadow's cotangent is 1, so it does not show what others do.
-        if order and self._cotangents:
+        # The shadow's cotangent is 1. If that does well, the others may be the cause.
+        if order and self._cotangents and math.isclose(got, true, rel_tol=_WELL):
             with_one = Trial(self._fn, x, order, true, ())
             uneven = Trial(self._fn, x, order, true, self._cotangents)
             if uneven.differs_from(with_one):
