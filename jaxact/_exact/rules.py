@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 
+import jax.numpy as jnp
 from jax import lax
 
 from jaxact._exact.box import extent
@@ -171,7 +172,8 @@ def _hypot(a: Node, b: Node) -> Node:
 
 def _sinc(u: Node) -> Node:
     regular = above(abs(u), ZERO, call("sin", PI * u) / (PI * u), ONE)
-    return extended(regular, lambda _: NAN, u)
+    # At an infinity it is NaN in some releases of JAX, and 0 in others.
+    return extended(regular, lambda value: float(jnp.sinc(value)), u)
 
 
 def _polynomial(u: Node, *terms: Node) -> Node:
