@@ -66,7 +66,7 @@ def test_an_enclosure_holds_the_part_that_is_defined():
 
 
 def test_a_monotonic_function_has_its_extremes_at_the_ends():
-    assert enclose(lambda x: x - x / 2, domain=(1.25, 3.75)) == (0.625, 1.875)
+    assert enclose(lambda x: x - x / 2, domain=(0.25, 0.75)) == (0.125, 0.375)
 
 
 def test_too_little_work_gives_a_wider_bound_and_no_proof():
