@@ -26,7 +26,6 @@ def _own_lines() -> contextlib.AbstractContextManager[Any]:
     return source_info_util.user_context(cleared)
 
 
-@linear_util.transformation2
 def _on_own_lines(rule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     with _own_lines():
         return rule(*args, **kwargs)
@@ -36,7 +35,8 @@ def bind(eqn: Equation, operands: list[Any]) -> Sequence[Any]:
     """`programs.bind`, after which a custom rule's operations have their own lines."""
     kind, bodies = programs.kind(eqn), programs.bodies(eqn)
     if kind == CUSTOM_VJP:
-        eqn = eqn.replace(params=eqn.params | {"bwd": _on_own_lines(eqn.params["bwd"])})
+        backward = linear_util.transformation2(_on_own_lines)(eqn.params["bwd"])
+        eqn = eqn.replace(params=eqn.params | {"bwd": backward})
     if kind in programs.CUSTOM:
         with _own_lines():
             return programs.bind(eqn, operands)

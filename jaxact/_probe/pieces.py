@@ -121,7 +121,8 @@ class Pieces:
 
     def _cut(self, binade: int) -> list[Piece]:
         """The pieces of the floats whose sign and exponent are these nine bits."""
-        pieces, count = [], 2**23
+        pieces: list[Piece] = []
+        count = 2**23
         firsts = np.array([binade << 23], np.uint32)
         while firsts.size:
             ends = np.stack([firsts, firsts + count - 1], 1).view(np.float32)

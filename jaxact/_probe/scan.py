@@ -114,9 +114,11 @@ def _judge(chunk: Chunk, may_flush: Any) -> _Found:
             abs(y.astype("float64") - chunk.true[0].result) for y in (actual[0], other)
         ]
         actual[0] = jnp.where((off[1] > off[0]) | jnp.isnan(other), other, actual[0])
-    errors, faults = {}, {"unverified": jnp.zeros(chunk.x.shape, bool)}
-    for what, *given in zip(ORDERS, actual, chunk.true, chunk.at_zero, strict=False):
-        verdict = judge(chunk.x, *given, may_flush)
+    errors: dict[str, Any] = {}
+    faults = {"unverified": jnp.zeros(chunk.x.shape, bool)}
+    for order, (y, truth) in enumerate(zip(actual, chunk.true, strict=True)):
+        what = ORDERS[order]
+        verdict = judge(chunk.x, y, truth, chunk.at_zero[order], may_flush)
         errors |= {f"{what}_ulp": verdict.ulp, f"{what}_units": verdict.units}
         faults[f"nonfinite_{what}s"] = verdict.is_nonfinite
         faults["unverified"] |= verdict.is_unverified

@@ -32,10 +32,8 @@ def obstacle(fn: Target) -> Exception | None:
 def runner(fn: Target, dtype: np.dtype) -> Callable[[np.ndarray], np.ndarray]:
     """`fn` on NumPy vectors of `dtype`, refusing one that is not elementwise."""
     run = functools.partial(_run, fn, dtype)
-    is_uniform = np.array_equal(
-        *(y.astype(np.float64) for y in (run(_TRIAL)[::-1], run(_TRIAL[::-1]))),
-        equal_nan=True,
-    )
+    forward, backward = (run(x).astype(np.float64) for x in (_TRIAL, _TRIAL[::-1]))
+    is_uniform = np.array_equal(forward, backward[::-1], equal_nan=True)
     if not is_uniform or mixes(run, _TRIAL.shape):
         raise ValueError(
             f"{title(fn)} is not elementwise. Pass a function whose every output "

@@ -40,11 +40,12 @@ class Results:
         self._sizes = scale(self._own)[_ORDERS, None]
         self._in_float64 = batched(jax.jit(results(fn)), _DOUBLE)
         self._uneven = () if surrogate is True else cotangents.revealing(fn, _DOUBLE)
-        budget, by_formula = Budget(SECONDS), {}
+        budget = Budget(SECONDS)
+        by_formula: dict[object, Reference] = {}
         self._truths: dict[np.dtype, Reference] = {}
         for dtype in _DOUBLE, *dtypes:  # Those with one formula share their work.
             found = Reference(fn, None, surrogate, dtype, budget)
-            self._truths[dtype] = by_formula.setdefault(found.root, found)
+            self._truths[dtype] = by_formula.setdefault(found.root or dtype, found)
 
     def mixing(self, dtype: np.dtype, x: Floats) -> str | None:
         """A value that changes with the other entries, or with the array's shape."""
