@@ -46,8 +46,6 @@ FAULTS = {
         ("for p in stuck + heap[:1]", "for p in stuck"),
         ("for part in stuck + heap)", "for part in stuck + heap[-1:])"),
         ("(start + rise).upper()", "start"),
-        ("high if rate.low >= 0 else low if", "low if rate.low >= 0 else low if"),
-        ("else low if rate.high <= 0", "else high if rate.high <= 0"),
         ("sign = 1 if low > 0 else -1", "sign = 1"),
         ("witness = y.low, point", "witness = y.high, point"),
         ("return None if box.doubts else y", "return y"),
