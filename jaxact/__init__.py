@@ -20,8 +20,9 @@ _MODULES = {
     "_exact.proof": ["Proof"],
     "_probe.scan": ["Accuracy", "Worst"],
     "_verify.audit": ["Audit", "audit"],
+    "_verify.cost": ["Cost"],
     "_verify.describe": ["describe"],
-    "_verify.description": ["Comparison", "Cost", "Description"],
+    "_verify.description": ["Comparison", "Description"],
     "_verify.fault": ["Fault"],
     "_verify.prove": ["enclose", "prove"],
     "_diagnose.findings": ["Finding"],
@@ -59,9 +60,9 @@ if TYPE_CHECKING:
     from jaxact._probe.scan import Worst as Worst
     from jaxact._verify.audit import Audit as Audit
     from jaxact._verify.audit import audit as audit
+    from jaxact._verify.cost import Cost as Cost
     from jaxact._verify.describe import describe as describe
     from jaxact._verify.description import Comparison as Comparison
-    from jaxact._verify.description import Cost as Cost
     from jaxact._verify.description import Description as Description
     from jaxact._verify.fault import Fault as Fault
     from jaxact._verify.prove import enclose as enclose

@@ -1,17 +1,18 @@
-"""The derivative of a formula, and another form of it that suits large inputs.
+"""The derivative of a formula, and other forms of it that suit seams and large inputs.
 
 A derivative has five more kinds of node. With g = p − q:
 
     piece(p, q, g′, a′, b′)    a′ where g > 0 and b′ where g < 0, whatever a tie holds
     impulse(p, q, g′, a, b)    infinite where a conditional jumps from b to a, else 0
     comb(u)                    infinite where floor(u) jumps, else 0
-    either_sign(i)             any number where an impulse or a comb i is not 0, else 0
+    either_sign(i)             any number where i is not 0: an impulse, a comb, a coin
     chain(u′, s)               u′ · s, which is 0 if u′ is, even if s is undefined
 
 So on an interval, a derivative bounds every difference quotient, across jumps too.
 """
 
 import functools
+import math
 from collections.abc import Mapping
 
 from jaxact._exact.functions import function_of
@@ -62,8 +63,6 @@ def _slope(n: Node, d: Mapping[Node, Node]) -> Node:
             (v,) = u.args  # Intervals would bound 2 sin(v) cos(v) only by ±2.
             return _chain(d[v], call("sin", 2 * v))
         case "above" | "piece", (p, q, *_, a, b):
-            if p is q:
-                return d[b]
             rate = d[p] - d[q]
             slope = d[a] if d[a] is d[b] else node("piece", p, q, rate, d[a], d[b])
             # A maximum, a minimum or an absolute value never jumps.
@@ -71,10 +70,32 @@ def _slope(n: Node, d: Mapping[Node, Node]) -> Node:
             return slope if joined else slope + node("impulse", p, q, rate, a, b)
         case "chain", (a, b):
             return _chain(d[a], b) + _chain(a, d[b])
-        case "impulse" | "comb", _:
+        case "impulse" | "comb" | "coin" | "either_sign", _:
             return node("either_sign", n)
     function, (u,) = function_of(n), n.args
     return _chain(d[u], function.slope(u, n))
+
+
+@functools.lru_cache(maxsize=256)
+def by_cases(root: Node, tests: tuple[tuple[Node, Node], ...]) -> Node:
+    """The same formula, wherever these tests p > q are defined, with them outermost.
+
+    It turns x · (1 if x > 0 else 0) into x · 1 if x > 0 else x · 0. A factor of the
+    first jumps, and the second plainly does not.
+    """
+    if not tests:
+        return root
+
+    def given(side: int) -> Node:
+        new: dict[Node, Node] = {}
+        for n in in_order([root]):
+            if n.op == "above" and n.args[:2] == tests[0]:
+                new[n] = new[n.args[side]]
+            else:
+                new[n] = node(n.op, *(new[a] for a in n.args), param=n.param)
+        return by_cases(new[root], tests[1:])
+
+    return above(*tests[0], given(2), given(3))
 
 
 @functools.lru_cache(maxsize=256)
@@ -100,12 +121,17 @@ def factored(root: Node, sign: int) -> Node:
                 k = max(parts[a][0], parts[b][0])
                 parts[n] = k, over(k, a) + over(k, b)
             case "above", (p, q, a, b):
-                k = max((parts[v][0] for v in (a, b) if v is not ZERO), default=0)
+                k = max((parts[v][0] for v in (a, b) if _has_a_size(v)), default=0)
                 parts[n] = k, above(over(0, p), over(0, q), over(k, a), over(k, b))
             case "neg", (a,):
                 parts[n] = parts[a][0], -parts[a][1]
             case "mul", (a, b):
                 parts[n] = parts[a][0] + parts[b][0], parts[a][1] * parts[b][1]
+            case "chain", (a, b):
+                parts[n] = (
+                    parts[a][0] + parts[b][0],
+                    node(n.op, parts[a][1], parts[b][1]),
+                )
             case "div", (a, b):
                 parts[n] = parts[a][0] - parts[b][0], parts[a][1] / parts[b][1]
             case "sqrt" | "power", (a,) if _is_exact(parts[a][0], e := n.param or 0.5):
@@ -113,6 +139,11 @@ def factored(root: Node, sign: int) -> Node:
             case _:
                 parts[n] = 0, node(n.op, *(over(0, a) for a in n.args), param=n.param)
     return over(0, root)
+
+
+def _has_a_size(u: Node) -> bool:
+    """Any power of x may be taken out of 0, and out of what is undefined."""
+    return u is not ZERO and (u.op != "constant" or math.isfinite(u.param))
 
 
 def _is_exact(k: float, exponent: float) -> bool:
