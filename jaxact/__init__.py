@@ -24,6 +24,9 @@ _MODULES = {
     "_verify.description": ["Comparison", "Cost", "Description"],
     "_verify.fault": ["Fault"],
     "_verify.prove": ["enclose", "prove"],
+    "_rewrite.capture": ["Captured", "capture"],
+    "_rewrite.swap": ["Changes", "swap"],
+    "_diagnose.monitor": ["monitor"],
     "_diagnose.findings": ["Finding"],
     "_diagnose.layer": ["LayerReport"],
     "_diagnose.model": ["diagnose"],
@@ -49,6 +52,7 @@ if TYPE_CHECKING:
     from jaxact._diagnose.layer import LayerReport as LayerReport
     from jaxact._diagnose.measure import activation_stats as activation_stats
     from jaxact._diagnose.model import diagnose as diagnose
+    from jaxact._diagnose.monitor import monitor as monitor
     from jaxact._diagnose.report import Diagnosis as Diagnosis
     from jaxact._diagnose.stats import ActivationStats as ActivationStats
     from jaxact._exact.proof import Proof as Proof
@@ -57,6 +61,10 @@ if TYPE_CHECKING:
     from jaxact._lookup import textbook as textbook
     from jaxact._probe.scan import Accuracy as Accuracy
     from jaxact._probe.scan import Worst as Worst
+    from jaxact._rewrite.capture import Captured as Captured
+    from jaxact._rewrite.capture import capture as capture
+    from jaxact._rewrite.swap import Changes as Changes
+    from jaxact._rewrite.swap import swap as swap
     from jaxact._verify.audit import Audit as Audit
     from jaxact._verify.audit import audit as audit
     from jaxact._verify.describe import describe as describe

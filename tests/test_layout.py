@@ -24,8 +24,8 @@ LAYERS = [
         "_sources",
         "_lookup",
     ),
-    *("_render", "_exact", "_probe", "meanfield", "_verify", "_diagnose"),
-    *("testing", "plot", "keras"),
+    *("_render", "_exact", "_probe", "meanfield", "_verify", "_rewrite"),
+    *("_diagnose", "testing", "plot", "keras"),
     *("_layers", "nnx", "linen", "_cli", "__main__"),
 ]
 SOURCES = {

@@ -1,8 +1,7 @@
 """Find dead units, lost slopes and outliers in an unmodified model.
 
-`model` traces it, while `watch` lets jaxact's activations declare themselves. `regions`
-finds all others, and `formula` names them. `origins` and `fates` tell where each array
-comes from and goes to, by which `functions` picks the layers and `plan` their units.
-`interpreter` runs the model and `measure` reduces each layer to `stats`, which `rows`,
-`findings` and `report` show.
+`_rewrite` finds its layers, and `plan` says how to measure each. `monitor` runs the
+model with edits by which `measure` reduces each layer to `stats`; `tails` and `reading`
+tell it where an activation is flat. `diagnose`, in `model`, runs the same edits once,
+and `rows`, `findings` and `report` show the result.
 """

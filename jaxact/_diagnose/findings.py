@@ -87,6 +87,8 @@ def _lost(layer: LayerReport) -> float:
 
 
 def _precision_cure(layer: LayerReport) -> str:
+    if layer._can_swap:
+        return "Run jaxact.swap(model) in place of model, for slopes that are right."
     if layer._replacement:
         return f"Use jaxact.{layer._replacement}, whose slope is right in every dtype."
     if layer.owner == "jaxact":
@@ -218,7 +220,9 @@ def _finding(rule: _Rule, hit: dict[int, LayerReport], cure: str) -> Finding:
         )
         if fewest.independent_examples < fewest.examples:
             text += " The pixels of one image are not independent examples."
-    message = subject.format(_ranges([*hit])) + text.format(rule.amount(worst))
+    message = subject.format(_ranges([v._number for v in hit.values()])) + text.format(
+        rule.amount(worst)
+    )
     return Finding(rule.kind, tuple(hit), message + rule.detail(worst), cure)
 
 

@@ -13,6 +13,7 @@ class LayerReport:
     """One execution of one activation.
 
     Attributes:
+        key: Its number and its name, such as "3_tanh", by which `swap` selects it.
         activation: Its name, such as "relu"; "formula" if jaxact has none like it.
         owner: Whose code it is: "jaxact", "jax", another package, or "yours".
         place: The file and line of your code that calls it; empty if only a framework
@@ -43,6 +44,7 @@ class LayerReport:
         stats: The sums behind these numbers.
     """
 
+    key: str
     activation: str
     owner: str
     place: str
@@ -57,8 +59,8 @@ class LayerReport:
     min: float
     max: float
     stats: ActivationStats = dataclasses.field(repr=False)
-    _position: tuple[int, ...] = dataclasses.field(repr=False)
     _replacement: str = dataclasses.field(repr=False)  # The jaxact function like it.
+    _can_swap: bool = dataclasses.field(repr=False)  # Whether `swap` puts that there.
     examples: int = dataclasses.field(init=False)
     mean: float = dataclasses.field(init=False)
     var: float = dataclasses.field(init=False)
@@ -76,6 +78,11 @@ class LayerReport:
                     number = int if field.type is int else float
                     value = number(getattr(self.stats, field.name))
                     object.__setattr__(self, field.name, value)
+
+    @property
+    def _number(self) -> int:
+        """Its index in the report, unless a branch that was not taken comes before."""
+        return int(self.key.partition("_")[0])
 
     @property
     def lost_slopes(self) -> int:

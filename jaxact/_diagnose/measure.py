@@ -39,30 +39,47 @@ class Summary(NamedTuple):
     low: Any
     high: Any
 
-    def stats(
-        self, unit_shape: tuple[int, ...], threshold: float, length: int = parts.PARTS
-    ) -> ActivationStats:
-        """As sums of `length` parts, in this summary's dtype. The units come last."""
+    def pooled(self, rank: int) -> "Summary":
+        """One summary of the batches on the first axis. The units have `rank` axes."""
+        xp = self.counts.__array_namespace__()
+        means, counts = (
+            xp.moveaxis(v, -rank - 1, 0) for v in (self.means, self.counts)
+        )
+        finite = counts[stats.ALL] - counts[stats.BROKEN]
+        low = xp.where(finite > 0, self.low, xp.inf).min(0)
+        high = xp.where(finite > 0, self.high, -xp.inf).max(0)
+        if len(finite) == 1:
+            return Summary(self.means[0], self.spread[0], self.counts[0], low, high)
+        # As offsets from a batch's own means, equal means stay equal.
+        fullest = xp.argmax(finite, axis=0, keepdims=True)[None]
+        first = xp.take_along_axis(means, fullest, axis=1)
+        shares = ratio(finite, finite.sum(0, keepdims=True))[None]
+        mean = first + 2 * (shares * (means / 2 - first / 2)).sum(1, keepdims=True)
+        unit = _unit(mean[stats.SIZE])
+        offsets = means[stats.OUTPUT] / unit - mean[stats.OUTPUT] / unit
+        within = self.spread * (_unit(means[stats.SIZE]) / unit) ** 2
+        spread = (within + finite * offsets**2).sum(0)
+        mean = xp.moveaxis(mean[:, 0], 0, -rank - 1)
+        return Summary(mean, spread, self.counts.sum(0), low, high)
+
+    def stats(self, threshold: float, length: int = parts.PARTS) -> ActivationStats:
+        """As sums of `length` parts, in this summary's dtype."""
+        unit_shape = self.low.shape
+        means, spread, counts = (v.reshape(-1, self.low.size) for v in self[:3])
         xp = self.counts.__array_namespace__()
         scales = [[1], [2.0 ** -stats.shrinking(self.spread.dtype)]]
-        y, size, slope = (self.means[..., n : n + 1, :] for n in range(3))
+        y, size, slope = (means[n : n + 1] for n in range(3))
         y, unit, size, slope = (
             v * xp.asarray(scales, v.dtype) for v in (y, _unit(size), size, slope)
         )
-        counts = parts.total(self.counts[None], length)
-        n = (counts[..., stats.ALL, :] - counts[..., stats.BROKEN, :])[..., None, :]
+        counts = parts.total(counts[None], length)
+        n = (counts[:, stats.ALL] - counts[:, stats.BROKEN])[:, None]
         output = parts.total(parts.times(n, y), length)
         square = parts.total(parts.times(output, y), length)
-        spread = self.spread[..., None, :] * unit * unit
-        others = xp.stack([n.sum(0) * size, n.sum(0) * slope, spread])
+        others = xp.stack([n.sum(0) * size, n.sum(0) * slope, spread * unit * unit])
         others = xp.moveaxis(parts.total(others[None], length), 1, 0)
         moments = xp.stack([output, *others, square], axis=-2)
-        return ActivationStats(
-            xp.moveaxis(moments, 0, -4),
-            xp.moveaxis(counts, 0, -3),
-            unit_shape,
-            threshold,
-        )
+        return ActivationStats(moments, counts, unit_shape, threshold)
 
 
 def _unit(size: Any) -> Any:
@@ -154,11 +171,6 @@ def summarize(
     return Summary(jnp.stack(means), spread, counts, -least, high)
 
 
-def flattened(summary: Summary, rank: int) -> Summary:
-    """With the units, which have this many axes, on one."""
-    return Summary(*(v.reshape(*v.shape[: v.ndim - rank], -1) for v in summary))
-
-
 def activation_stats(
     activation: Target,
     x: ArrayLike,
@@ -221,10 +233,10 @@ def _stats(
 ) -> ActivationStats:
     f: Activation = key.alive
     tails = find_tails(f, shortened(f, x, 1))
-    summary = jax.lax.stop_gradient(
+    summary: Summary = jax.lax.stop_gradient(
         summarize(x, *value_and_slope(f, x), tails, units, mask)
     )
-    return flattened(summary, len(units)).stats(summary.low.shape, threshold)
+    return summary.stats(threshold)
 
 
 _compiled_stats = jax.jit(_stats, static_argnums=(0, 3, 4))

@@ -1,9 +1,8 @@
 """What `diagnose` returns."""
 
-import collections
 import dataclasses
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.constrain import Constrain
@@ -13,17 +12,11 @@ from jaxact._diagnose.findings import Finding, find
 from jaxact._diagnose.layer import LayerReport
 from jaxact._diagnose.stats import METRICS
 from jaxact._render import WIDTH, Report, table
+from jaxact._rewrite.layers import Skipped, summary
 
 SHARES = ("dead", "saturated", "dormant")
 _METRICS = (*METRICS, "min", "max", "lost_slopes")
 _RARE = ("NaN/inf", "NaN slopes", "lost slopes")  # These columns show only if needed.
-
-
-class Skipped(NamedTuple):
-    """A non-linear function that is no layer: what it is a part of, and where."""
-
-    reason: str
-    place: str
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -37,7 +30,7 @@ class Diagnosis(Report):
 
     layers: tuple[LayerReport, ...]
     skipped: tuple[Skipped, ...]
-    _outline: tuple[Any, ...]  # The model's activations, whether they ran or not.
+    _keys: tuple[str, ...]  # Those of the model's layers, whether they ran or not.
     _width = 2 * WIDTH
 
     @property
@@ -50,24 +43,24 @@ class Diagnosis(Report):
 
         A layer in a branch that only some batches took is reported on those.
         """
-        merged = {layer._position: layer for layer in self.layers}
+        merged = {layer.key: layer for layer in self.layers}
         for other in others:
-            if other._outline != self._outline:
+            if other._keys != self._keys:
                 raise ValueError(
                     "Cannot merge reports whose activations differ. Merge reports of "
                     "the same model, called in the same way on each batch."
                 )
             for layer in other.layers:
-                seen = merged.get(layer._position)
-                merged[layer._position] = seen._merge(layer) if seen else layer
-        layers = tuple(merged[position] for position in sorted(merged))
+                seen = merged.get(layer.key)
+                merged[layer.key] = seen._merge(layer) if seen else layer
+        layers = tuple(merged[key] for key in self._keys if key in merged)
         return dataclasses.replace(self, layers=layers)
 
     def to_dict(self, prefix: str = "") -> dict[str, Any]:
         """A flat dict of Python numbers for a logger, with keys like "0_relu/dead"."""
         return {f"{prefix}layers": len(self.layers)} | {
-            f"{prefix}{n}_{layer.activation}/{metric}": getattr(layer, metric)
-            for n, layer in enumerate(self.layers)
+            f"{prefix}{layer.key}/{metric}": getattr(layer, metric)
+            for layer in self.layers
             for metric in _METRICS
         }
 
@@ -76,7 +69,7 @@ class Diagnosis(Report):
         texts = [Constrain(Text(f"\n{note}"), WIDTH) for note in notes]
         if not self.layers:
             return Group(*texts)
-        lines = [_cells(n, layer) for n, layer in enumerate(self.layers)]
+        lines = [*map(_cells, self.layers)]
         headers = [
             name
             for name in lines[0]
@@ -95,19 +88,16 @@ class Diagnosis(Report):
             notes += [
                 "* example_mask does not fit this layer, so all its entries count."
             ]
-        if counts := collections.Counter(reason for reason, _ in self.skipped):
-            listed = ", ".join(f"{reason} ({n})" for reason, n in counts.items())
-            notes += [f"Non-linear, but not counted as layers: {listed}."]
-        return notes
+        return notes + summary(self.skipped)
 
 
-def _cells(number: int, layer: LayerReport) -> dict[str, str]:
+def _cells(layer: LayerReport) -> dict[str, str]:
     place = f"{os.path.basename(layer.place)} {layer.scope}".strip()
     numbers = {name: getattr(layer, name) for name in ("mean", "var", "min", "max")}
     counts = layer.non_finite, layer.nan_slopes, layer.lost_slopes
     doubt = dict.fromkeys(("dead", "dormant"), "?" * layer.units_guessed)
     return {
-        "#": str(number),
+        "#": str(layer._number),
         "activation": layer.activation,
         "owner": layer.owner,
         "place": place + "".join(f"[{index}]" for index in layer.iteration),

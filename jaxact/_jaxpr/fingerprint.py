@@ -9,8 +9,10 @@ import numpy as np
 
 from jaxact._jaxpr.programs import (
     CUSTOM,
+    HIGH,
     Equation,
     Jaxpr,
+    bodies,
     constants,
     is_jaxpr,
     is_literal,
@@ -61,8 +63,9 @@ def structure(jaxpr: Jaxpr) -> Key:
 def operation(eqn: Equation) -> Hashable:
     """Equal for two equations that compute the same from the same operands."""
     # A custom rule is a new closure in each trace, and changes no value.
-    names = ["call_jaxpr"] if kind(eqn) in CUSTOM else eqn.params
-    return eqn.primitive, *((name, fingerprint(eqn.params[name])) for name in names)
+    if kind(eqn) in (*CUSTOM, HIGH) and bodies(eqn):
+        return eqn.primitive, fingerprint(*bodies(eqn))
+    return eqn.primitive, *((n, fingerprint(v)) for n, v in eqn.params.items())
 
 
 def fingerprint(value: Any) -> Any:

@@ -31,10 +31,20 @@ class Op:
 
 
 @dataclasses.dataclass(eq=False)
+class Call(Op):
+    """A call whose operations stand in its caller's list, and use the same values."""
+
+    steps: list[Op]
+
+
+@dataclasses.dataclass(eq=False)
 class Flat:
+    """`steps` is the program as it was written, with the calls that `ops` lacks."""
+
     inputs: list[Value]
     ops: list[Op]
     outputs: list[Value]
+    steps: list[Op] = dataclasses.field(default_factory=list)
 
 
 class Values(dict[Value, Any]):
@@ -48,15 +58,21 @@ class Values(dict[Value, Any]):
         self.update(zip(op.outputs, outputs, strict=True))
 
 
-def flatten(jaxpr: Jaxpr, is_whole: Callable[[Equation], bool]) -> Flat:
-    """Replace each call by its body, unless `is_whole`.
+def flatten(
+    jaxpr: Jaxpr,
+    is_whole: Callable[[Equation], bool],
+    is_inlined: Callable[[Equation], bool] = programs.is_call,
+) -> Flat:
+    """Replace each call that `is_inlined` by its body.
 
-    The inputs begin with the jaxpr's constants. Loops and branches stay, and have flat
-    bodies.
+    The inputs begin with the jaxpr's constants. Any other equation stays, and has flat
+    bodies unless it `is_whole`.
     """
 
-    def walk(jaxpr: Jaxpr, inputs: list[Value], ops: list[Op], at: Path) -> list[Value]:
-        jaxpr = programs.opened(jaxpr)
+    def walk(
+        jaxpr: Jaxpr, inputs: list[Value], ops: list[Op], at: Path
+    ) -> tuple[list[Value], list[Op]]:
+        jaxpr, steps = programs.opened(jaxpr), list[Op]()
         known = dict(zip([*jaxpr.constvars, *jaxpr.invars], inputs, strict=True))
 
         def read(atoms: Sequence[Any]) -> list[Value]:
@@ -66,28 +82,45 @@ def flatten(jaxpr: Jaxpr, is_whole: Callable[[Equation], bool]) -> Flat:
             ]
 
         for n, eqn in enumerate(jaxpr.eqns):
-            kind, operands = programs.kind(eqn), read(eqn.invars)
+            kind, operands, path = programs.kind(eqn), read(eqn.invars), (*at, n)
             bodies = [] if is_whole(eqn) else programs.bodies(eqn)
-            if kind in programs.CALLS and bodies:
-                operands = _constants(bodies[0]) + operands
-                outputs = walk(bodies[0], operands, ops, (*at, n, 0))
+            if bodies and is_inlined(eqn):
+                given = _constants(bodies[0]) + operands
+                outputs, inside = walk(bodies[0], given, ops, (*path, 0))
+                steps.append(Call(eqn, kind, operands, outputs, [], path, inside))
             else:
                 outputs = [_value(v.aval) for v in eqn.outvars]
+                passed = operands if programs.is_call(eqn) else None
                 flats = [
-                    start(body, _constants(body), (*at, n, i))
+                    start(body, _constants(body), (*path, i), passed)
                     for i, body in enumerate(bodies)
                 ]
-                ops.append(Op(eqn, kind, operands, outputs, flats, (*at, n)))
+                steps.append(Op(eqn, kind, operands, outputs, flats, path))
+                ops.append(steps[-1])
             known.update(zip(eqn.outvars, outputs, strict=True))
-        return read(jaxpr.outvars)
+        return read(jaxpr.outvars), steps
 
-    def start(jaxpr: Jaxpr, constants: list[Value], at: Path) -> Flat:
+    def start(
+        jaxpr: Jaxpr, constants: list[Value], at: Path, passed: list[Value] | None
+    ) -> Flat:
+        """A call's body knows the fixed numbers that are `passed` to it."""
         types = programs.operand_types(jaxpr)[len(constants) :]
-        flat = Flat([*map(_value, types)], [], [])
-        flat.outputs = walk(jaxpr, constants + flat.inputs, flat.ops, at)
+        contents = [v.fixed for v in passed] if passed else [None] * len(types)
+        flat = Flat([*map(_value, types, contents)], [], [])
+        flat.outputs, flat.steps = walk(jaxpr, constants + flat.inputs, flat.ops, at)
         return flat
 
-    return start(jaxpr, [], ())
+    return start(jaxpr, [], (), None)
+
+
+def needed(ops: Sequence[Op], results: Sequence[Value]) -> list[Op]:
+    """The operations that these results depend on."""
+    live, found = set(results), []
+    for op in reversed(ops):
+        if not live.isdisjoint(op.outputs):
+            live.update(op.inputs)
+            found.append(op)
+    return found[::-1]
 
 
 def _value(like: Any, fixed: Any = None) -> Value:

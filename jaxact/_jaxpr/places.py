@@ -14,7 +14,7 @@ _STDLIB = sysconfig.get_path("stdlib")
 _JAXACT = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # The tools call a user's function from these files, so what is above is no part of it.
 _CALLERS = tuple(
-    _JAXACT + os.path.join(*p) for p in [("_diagnose", "model.py"), ("_probe", "")]
+    _JAXACT + os.path.join(*p) for p in [("_rewrite", "model.py"), ("_probe", "")]
 )
 _JAX_NN = os.path.join("jax", "_src", "nn", "")
 YOURS = "yours"

@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import os
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +17,14 @@ from jaxact._jaxpr.state import unmeshed
 Jaxpr = Any
 Equation = Any
 Rule = Callable[[Equation, list[Any]], Sequence[Any]]
+T = TypeVar("T")
 
 # Primitives that run their one body once, on their own operands.
 CUSTOM = {"custom_jvp_call", "custom_vjp_call"}
 CALLS = {"jit", "remat2", "closed_call", "eval_jaxpr", *CUSTOM}
+# An operation with rules of its own, which JAX writes out only when it compiles.
+HIGH = "call_hi_primitive"
+_EXPANSIONS: weakref.WeakKeyDictionary[Any, Jaxpr] = weakref.WeakKeyDictionary()
 
 
 def trace(fn: Callable[..., Any], *args: Any) -> Jaxpr:
@@ -89,12 +94,30 @@ def kind(eqn: Equation) -> str:
 
 def bodies(eqn: Equation) -> list[Jaxpr]:
     """The jaxprs that an equation holds."""
+    if kind(eqn) == HIGH:
+        return _expansion(eqn)
     return [
         item
         for value in eqn.params.values()
         for item in (value if isinstance(value, tuple) else (value,))
         if is_jaxpr(item)
     ]
+
+
+def _expansion(eqn: Equation) -> list[Jaxpr]:
+    """What a high-level operation computes, unless it takes more than plain arrays."""
+    if any(atom.aval.is_high for atom in (*eqn.invars, *eqn.outvars)):
+        return []
+    if (operation := eqn.params["_prim"]) not in _EXPANSIONS:
+        expand = functools.partial(eqn.primitive.to_lojax, **eqn.params)
+        with eqn.ctx.manager:
+            traced = jax.make_jaxpr(expand)(*(atom.aval for atom in eqn.invars))
+        _EXPANSIONS[operation] = traced
+    return [_EXPANSIONS[operation]]
+
+
+def is_call(eqn: Equation) -> bool:
+    return kind(eqn) in CALLS or kind(eqn) == HIGH
 
 
 def jax_function(eqn: Equation) -> str:
@@ -148,7 +171,7 @@ def inlining(rule: Rule = bind) -> Rule:
     """`rule`, with each call replaced by its body. Custom derivatives are lost."""
 
     def inline(eqn: Equation, operands: list[Any]) -> Sequence[Any]:
-        if kind(eqn) not in CALLS:
+        if not is_call(eqn):
             return rule(eqn, operands)
         (body,) = bodies(eqn)
         return evaluate(body, [*constants(body), *operands], inline)
@@ -194,6 +217,15 @@ class Scan(NamedTuple):
     fixed: int
     carried: int
 
+    def operands(self, items: list[T]) -> tuple[list[T], list[T], list[T]]:
+        """The constants, the carry and the scanned, of the scan or of its body."""
+        end = self.fixed + self.carried
+        return items[: self.fixed], items[self.fixed : end], items[end:]
+
+    def results(self, items: list[T]) -> tuple[list[T], list[T]]:
+        """The carry and the stacked, in the same way."""
+        return items[: self.carried], items[self.carried :]
+
 
 def read_scan(eqn: Equation) -> Scan:
     body = opened(*bodies(eqn))
@@ -207,6 +239,18 @@ def read_scan(eqn: Equation) -> Scan:
     carried = unscanned(eqn.outvars, body.outvars)
     fixed = unscanned(eqn.invars, body.invars) - carried
     return Scan(eqn.params["length"], eqn.params["reverse"], fixed, carried)
+
+
+def unrolling(eqn: Equation) -> int:
+    """A scan's `unroll`."""
+    return int(eqn.params["unroll"])
+
+
+def while_operands(eqn: Equation, items: list[T]) -> tuple[list[T], list[T], list[T]]:
+    """The constants of a while loop's test, those of its body, and its carry."""
+    first = eqn.params["cond_nconsts"]
+    second = first + eqn.params["body_nconsts"]
+    return items[:first], items[first:second], items[second:]
 
 
 class ShardMap(NamedTuple):

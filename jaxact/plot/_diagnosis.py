@@ -41,7 +41,7 @@ def diagnosis(report: Diagnosis, *, ax: Given = None) -> Figure:
         signal.set_yscale("symlog", linthresh=1)
     signal.set(xlabel="layer, in execution order", ylabel="output")
     if len(layers) <= _NAMED:
-        names = [f"{n} {layer.activation}" for n, layer in enumerate(layers)]
+        names = [f"{layer._number} {layer.activation}" for layer in layers]
         signal.set_xticks(range(len(layers)), names, rotation=45, ha="right")
     else:
         signal.xaxis.set_major_locator(MaxNLocator(integer=True))

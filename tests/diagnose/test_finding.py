@@ -19,6 +19,19 @@ def gpt2_gelu(x):
     return 0.5 * x * (1 + jnp.tanh(jnp.sqrt(2 / jnp.pi) * (x + 0.044715 * x**3)))
 
 
+def rational(x):
+    top, bottom = jnp.array([1.2, 1.6, 0.5, 0.02]), jnp.array([2.4, 0.0, 1.0])
+    return jnp.polyval(top, x) / jnp.polyval(bottom, x)
+
+
+def by_select(x):
+    return jnp.select([x < 0, x >= 0], [0.1 * x, x])
+
+
+def by_pieces(x):
+    return jnp.piecewise(x, [x < 0], [lambda v: 0.1 * v, lambda v: v])
+
+
 def layer_of(f, dtype=jnp.float32):
     return jaxact.diagnose(lambda x: f((x @ W + 1).astype(dtype)) @ V.astype(dtype), X)
 
@@ -70,6 +83,18 @@ def test_each_of_jax_nn_is_one_row_with_the_numbers_of_its_twin(name):
         (lambda x: jaxact.tanh(jax.nn.relu(x)) + x, "relu tanh"),
         (lambda x: jax.nn.elu(jnp.nan_to_num(x)), "elu"),
         (lambda x: 2 * x + 1, ""),
+        (lambda x: x * jax.scipy.special.ndtr(x), "gelu"),
+        (jax.scipy.special.log_ndtr, "formula"),
+        (lambda x: jnp.copysign(jnp.log1p(abs(x)), x), "formula"),
+        (rational, "formula"),
+        (jax.vmap(rational), "formula"),
+        (by_select, "leaky_relu"),
+        (jax.vmap(by_select), "leaky_relu"),
+        (jax.vmap(by_select, 1, 1), "leaky_relu"),
+        (by_pieces, "leaky_relu"),
+        (jax.vmap(by_pieces), "leaky_relu"),
+        (lambda x: jnp.piecewise(x, [x < 0, x > 6], [0, 6, lambda v: v]), "relu6"),
+        (lambda x: x * (x > 0).any(-1, keepdims=True), ""),
     ],
 )
 @pytest.mark.slow

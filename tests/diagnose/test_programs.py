@@ -1,6 +1,5 @@
 """What `diagnose` sees through, what it refuses, and what it leaves as it was."""
 
-import contextlib
 import inspect
 
 import equinox as eqx
@@ -228,20 +227,16 @@ def test_mutable_arrays_are_not_changed():
     assert count[...] == 1
 
 
-def in_while(x):
-    return lax.while_loop(lambda x: x.sum() > 1, lambda x: jaxact.relu(x) / 2, x)
-
-
-def in_foreign_while(x):
-    return lax.while_loop(lambda x: x.sum() > 1, lambda x: jnp.tanh(x @ W) / 2, x)
-
-
 def in_callback(x):
     return jax.pure_callback(jaxact.relu, jax.ShapeDtypeStruct(x.shape, x.dtype), x)
 
 
 def in_export(x):
     return jax.export.export(jax.jit(jaxact.relu))(X).call(x)
+
+
+def in_solver(x):
+    return lax.custom_linear_solve(lambda v: v, x, lambda _, b: jnp.tanh(b))
 
 
 def in_root(x):
@@ -251,10 +246,9 @@ def in_root(x):
 @pytest.mark.parametrize(
     ("hidden", "message"),
     [
-        (in_while, r"inside the while at .*test_programs.py:\d+. Use lax.scan"),
         (in_callback, "cannot see into the pure_callback"),
         (in_export, "cannot see into the call_exported"),
-        (in_foreign_while, "inside the while"),
+        (in_solver, r"inside the custom_linear_solve at .*test_programs.py:\d+"),
         (jax.grad(lambda x: jnp.tanh(x @ W).sum()), "forward pass alone"),
         (jax.grad(lambda x: jax.jit(model)(x).sum()), "forward pass alone"),
         (lambda x: jax.jvp(jaxact.relu, (x,), (x,)), "forward pass alone"),
@@ -265,10 +259,8 @@ def test_what_it_cannot_see_is_an_error(hidden, message):
         jaxact.diagnose(lambda x: hidden(jaxact.tanh(x)), X)
 
 
-def test_a_root_finder_is_seen_into_or_refused():
-    """Which of the two depends on the release of JAX."""
-    with contextlib.suppress(NotImplementedError):
-        assert_tanh(*jaxact.diagnose(in_root, X).layers, X)
+def test_a_root_finder_is_seen_into():
+    assert_tanh(*jaxact.diagnose(in_root, X).layers, X)
 
 
 def test_loops_without_activations_are_just_run():
@@ -281,8 +273,8 @@ def test_loops_without_activations_are_just_run():
     ]
 
 
-def test_under_jit_it_points_to_activation_stats():
-    with pytest.raises(TypeError, match="activation_stats"):
+def test_under_jit_it_points_to_monitor():
+    with pytest.raises(TypeError, match="jaxact.monitor"):
         jax.jit(lambda x: jaxact.diagnose(model, x))(X)
 
 

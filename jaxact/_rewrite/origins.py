@@ -6,14 +6,12 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from jaxact._diagnose import axes as ax
-from jaxact._diagnose import operations as ops
-from jaxact._diagnose.axes import Axes, Axis, Counts
-from jaxact._diagnose.hints import UNKNOWN, WEIGHTS
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.flat import Flat, Op, Value
-
-_ACROSS_DEVICES = {"psum", "psum_invariant", "all_gather", "all_gather_invariant"}
+from jaxact._rewrite import axes as ax
+from jaxact._rewrite import operations as ops
+from jaxact._rewrite.axes import Axes, Axis, Counts
+from jaxact._rewrite.hints import UNKNOWN, WEIGHTS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +26,6 @@ class Origin:
         derived: A product or a table lookup lies upstream.
         projected: It is a product with weights, at most shifted and scaled.
         pooled: It is a reduction's result, with no product since.
-        compared: Since the last product it has met labels, which fed no product.
         varies: The scans and mesh axes along which it differs.
         guards: Inside the branches of a `cond` that `vmap` maps, each condition with
             the axes that run along it.
@@ -42,7 +39,6 @@ class Origin:
     derived: bool = False
     projected: bool = False
     pooled: bool = False
-    compared: bool = False
     varies: frozenset[Hashable] = frozenset()
     guards: frozenset[tuple[Value, Axes]] = frozenset()
 
@@ -66,8 +62,8 @@ class Origins(dict[Value, Origin]):
     def __init__(self) -> None:
         self.weights: dict[Op, Value] = {}
         self.makers: dict[Value, Op] = {}
+        self.main_operands: dict[Op, list[Value]] = {}
         self.shifts: dict[Value, tuple[int, ...]] = {}  # The shape of what is added.
-        self.fed: set[Value] = set()  # The model's arrays that have entered a product.
 
     def __missing__(self, value: Value) -> Origin:
         arrays = frozenset([value] if math.prod(value.shape) > 1 else [])
@@ -83,8 +79,14 @@ class Origins(dict[Value, Origin]):
         def rank(value: Value) -> tuple[int, bool, bool]:
             return self.size(value), self[value].is_data, not self[value].is_blank
 
-        top = max(map(rank, op.inputs), default=None)
-        return [value for value in op.inputs if rank(value) == top]
+        if op not in self.main_operands:
+            if op.kind == ops.MARKER or ops.is_polynomial(op.eqn):
+                self.main_operands[op] = op.inputs[1:2]
+            else:
+                ranks = {value: rank(value) for value in op.inputs}
+                top = max(ranks.values(), default=None)
+                self.main_operands[op] = [v for v in op.inputs if ranks[v] == top]
+        return self.main_operands[op]
 
     def is_linear(self, op: Op) -> bool:
         """Whether an elementwise operation is linear in its main operands."""
@@ -107,6 +109,8 @@ class Origins(dict[Value, Origin]):
                 outputs = [self._select(op)]
             elif op.bodies and op.kind in _NESTS:
                 outputs = _NESTS[op.kind](self, op)
+            elif op.bodies and programs.is_call(op.eqn):
+                outputs = self.follow(op.bodies[0], [self[v] for v in op.inputs])
             else:
                 for body in op.bodies:
                     self.follow(body, [self._unknown(op, v) for v in body.inputs])
@@ -154,7 +158,8 @@ class Origins(dict[Value, Origin]):
         origins = [self[v] for v in inputs]
         mains = [self[v] for v in dict.fromkeys(self.mains(op))]
         if op.kind == ops.MARKER or ops.is_elementwise(op):
-            first = sorted(inputs, key=lambda v: not self[v].is_data)
+            entries = inputs[1:] if ops.is_polynomial(op.eqn) else inputs
+            first = sorted(entries, key=lambda v: not self[v].is_data)
             axes = ax.aligned(value.shape, [(v.shape, self[v].axes) for v in first])
             linear = op.kind != ops.MARKER and self.is_linear(op)
             if op.kind in ("add", "sub"):
@@ -169,15 +174,16 @@ class Origins(dict[Value, Origin]):
         )
         if op.kind == "gather" and not origins[0].derived and origins[1].arrays:
             return self._lookup(op, result)
-        if op.kind in _ACROSS_DEVICES:
+        if op.kind in ops.ACROSS_DEVICES:
             names = op.eqn.params.get("axes") or op.eqn.params["axis_name"]
             return replace(result, varies=result.varies - set(names))
         if op.kind == "reduce_scatter":
             spec = [None] * len(axes)
             spec[op.eqn.params["scatter_dimension"]] = op.eqn.params["axis_name"]
             return _sharded(result, spec)
-        meets = any(self._are_labels(v, inputs, axes) for v in inputs)
-        return replace(result, compared=result.compared or meets)
+        if op.kind == "axis_index":
+            return replace(result, varies=frozenset([op.eqn.params["axis_name"]]))
+        return result
 
     def _experts(self, op: Op, axes: Axes) -> Axes:
         """Copies of one projection are units of their own if each has its own bias."""
@@ -190,14 +196,6 @@ class Origins(dict[Value, Origin]):
                 )
         return axes
 
-    def _are_labels(self, value: Value, among: Sequence[Value], axes: Axes) -> bool:
-        """Whether it differs between examples, fed no product, and meets data."""
-        arrays = self[value].arrays
-        varies = value.shape[:1] > (1,) and self[value].axes[0] is not None
-        if not varies or arrays <= self.fed or any(map(ax.is_units, axes[:1])):
-            return False
-        return any(self[v].is_data and self[v].arrays != arrays for v in among)
-
     def _units(self, weights: Origin, axis: Axis | None, guessed: bool = False) -> Axis:
         scans = [along for along in weights.varies if isinstance(along, Op)]
         along = *(axis.along if axis else ()), *scans
@@ -205,10 +203,9 @@ class Origins(dict[Value, Origin]):
 
     def _lookup(self, op: Op, result: Origin) -> Origin:
         """A table's rows are the weights of a product with one-hot vectors."""
-        table, indices = (self[value] for value in op.inputs)
+        table = self[op.inputs[0]]
         if not (row := op.eqn.params["dimension_numbers"].offset_dims):
-            return replace(result, compared=table.is_data)
-        self.fed |= indices.arrays
+            return result
         axes = tuple(
             self._units(table, axis) if n in row else axis
             for n, axis in enumerate(result.axes)
@@ -217,7 +214,6 @@ class Origins(dict[Value, Origin]):
 
     def _product(self, op: Op) -> Origin:
         pair = [self[value] for value in op.inputs[:2]]
-        self.fed.update(*(origin.arrays for origin in pair))
         rules = {"dot_general": self._dot, "ragged_dot_general": self._ragged}
         side, axes = rules.get(op.kind, self._convolution)(op, pair)
         if side is not None:
@@ -275,26 +271,28 @@ class Origins(dict[Value, Origin]):
 
     def _scan(self, op: Op) -> list[Origin]:
         (body,), scan = op.bodies, programs.read_scan(op.eqn)
+        fixed, carry, scanned = scan.operands([self[value] for value in op.inputs])
+        rows = [replace(o, axes=o.axes[1:], varies=o.varies | {op}) for o in scanned]
+        carry = _carried(op, body, scan.operands(body.inputs)[1], carry, fixed + rows)
+        ends, stacked = scan.results(self.follow(body, [*fixed, *carry, *rows]))
+        step = ax.without_units(ax.prevailing([o.axes[0] for o in scanned])) or Axis()
+        stacked = [replace(o, axes=(step, *o.axes)) for o in stacked]
+        return [replace(o, varies=o.varies - {op}) for o in (*ends, *stacked)]
+
+    def _while(self, op: Op) -> list[Origin]:
+        test, body = op.bodies
         inputs = [self[value] for value in op.inputs]
-        for n, origin in enumerate(inputs[scan.fixed :], scan.fixed):
-            stepped = replace(origin, varies=origin.varies | {op})
-            if n >= scan.fixed + scan.carried:
-                inputs[n] = replace(stepped, axes=origin.axes[1:])
-            elif not origin.axes:
-                inputs[n] = stepped  # A counter.
-            elif body.outputs[n - scan.fixed] is not body.inputs[n]:
-                # After one step a carry may depend on anything.
-                axes = tuple(ax.without_units(a) or Axis() for a in origin.axes)
-                inputs[n] = replace(merged([stepped, *inputs], axes), derived=True)
-        outputs = self.follow(body, inputs)
-        steps = [self[v].axes[0] for v in op.inputs[scan.fixed + scan.carried :]]
-        step = ax.without_units(ax.prevailing(steps)) or Axis()
-        return [
-            replace(
-                o, axes=(step,) * (n >= scan.carried) + o.axes, varies=o.varies - {op}
-            )
-            for n, o in enumerate(outputs)
-        ]
+        for_test, for_body, carry = programs.while_operands(op.eqn, inputs)
+        outside = frozenset().union(*(origin.guards for origin in inputs))
+        carry = _carried(op, body, body.inputs[len(for_body) :], carry, for_body)
+        (goes_on,) = test.outputs
+        if rank := len(goes_on.shape):  # Under vmap, some examples end before others.
+            carry = [
+                replace(o, guards=o.guards | {(goes_on, o.axes[:rank])}) for o in carry
+            ]
+        self.follow(test, [*for_test, *carry])
+        ends = self.follow(body, [*for_body, *carry])
+        return [replace(o, varies=o.varies - {op}, guards=outside) for o in ends]
 
     def _cond(self, op: Op) -> list[Origin]:
         inputs = [self[value] for value in op.inputs[1:]]
@@ -311,7 +309,30 @@ class Origins(dict[Value, Origin]):
         return [replace(o, varies=o.varies - set(sharding.names)) for o in outputs]
 
 
-_NESTS = {"scan": Origins._scan, "cond": Origins._cond, "shard_map": Origins._shard_map}
+_NESTS = {
+    "scan": Origins._scan,
+    "while": Origins._while,
+    "cond": Origins._cond,
+    "shard_map": Origins._shard_map,
+}
+
+
+def _carried(
+    loop: Op, body: Flat, carry: list[Value], starts: list[Origin], others: list[Origin]
+) -> list[Origin]:
+    """What holds of a loop's carry at any step, given its start and other operands."""
+    found = []
+    for start, before, after in zip(starts, carry, body.outputs, strict=False):
+        stepped = replace(start, varies=start.varies | {loop})
+        if after is before and start.axes:
+            found.append(start)  # It is only passed on.
+        elif not start.axes:
+            found.append(stepped)  # A counter.
+        else:  # After one step it may depend on anything.
+            axes = tuple(ax.without_units(a) or Axis() for a in start.axes)
+            whole = merged([stepped, *starts, *others], axes)
+            found.append(replace(whole, derived=True))
+    return found
 
 
 def merged(origins: Sequence[Origin], axes: Axes) -> Origin:
@@ -326,7 +347,6 @@ def merged(origins: Sequence[Origin], axes: Axes) -> Origin:
         any(origin.given for origin in origins),
         max(hints, default=UNKNOWN),
         derived,
-        compared=any(origin.compared for origin in origins),
         varies=frozenset().union(*(origin.varies for origin in origins)),
         guards=frozenset().union(*(origin.guards for origin in origins)),
     )

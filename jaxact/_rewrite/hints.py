@@ -38,5 +38,6 @@ def positional_names(model: Callable[..., Any]) -> dict[int, str]:
 
 def default_hint(model: Callable[..., Any]) -> int:
     """What an argument holds if no name tells. A module has its weights inside."""
+    model = inspect.unwrap(model)
     is_function = inspect.isroutine(model) or isinstance(model, functools.partial)
     return UNKNOWN if is_function else DATA

@@ -18,12 +18,13 @@ _FUNCTIONS = types.FunctionType, types.MethodType
 
 
 @contextlib.contextmanager
-def kept(*roots: Any) -> Iterator[None]:
+def kept(roots: list[Any], undoes_all: bool) -> Iterator[list[str]]:
     """Put back the attributes of every object that `roots` lead to.
 
-    Keras assigns its batch statistics and seeds in place, and so may any class. A list
-    or a dict that no object holds is put back only if a tracer was left behind, since a
-    variable that cannot be put back may say that it has been filled.
+    Keras assigns its batch statistics and seeds in place, and so may any class. If a
+    tracer was left behind, all is put back, and the list that this yields says so.
+    Otherwise only `undoes_all` puts anything back, and not a list or a dict that no
+    object holds, since a variable that cannot be put back may say that it is filled.
     """
     items = list(_reachable(roots, set()))
     before = [
@@ -31,17 +32,24 @@ def kept(*roots: Any) -> Iterator[None]:
         for holder in items
         if isinstance(holder, dict | list | set)
     ]
+    leaked: list[str] = []
     try:
-        yield
+        yield leaked
     finally:
         changed = [(now, then) for now, then in before if not _same(now, then)]
-        old = {id(item) for _, then in changed for item in _contents(then)}
+        old = {*map(id, items)} | {
+            id(v) for _, then in changed for v in _contents(then)
+        }
         new = _reachable([item for now, _ in changed for item in _contents(now)], old)
-        if changed and not any(isinstance(item, jax.core.Tracer) for item in new):
+        if any(isinstance(item, jax.core.Tracer) for item in new):
+            leaked.append("an array")
+        elif changed and undoes_all:
             functions = {id(item) for item in items if isinstance(item, _FUNCTIONS)}
             objects = [i for i in items if not isinstance(i, dict | list | set | tuple)]
             held = {*map(id, _reachable(objects, functions))}
             changed = [(now, then) for now, then in changed if id(now) in held]
+        else:
+            changed = []
         for now, then in changed:
             # The base class's methods, since a framework's lists track each change.
             base: Any = next(t for t in (dict, list, set) if isinstance(now, t))

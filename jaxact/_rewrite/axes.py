@@ -6,8 +6,8 @@ import itertools
 import math
 from collections.abc import Hashable, Sequence
 
-from jaxact._diagnose.operations import REDUCTIONS
 from jaxact._jaxpr.flat import Op
+from jaxact._rewrite.operations import REDUCTIONS
 
 
 class Counts(enum.IntEnum):
@@ -91,6 +91,9 @@ def moved(op: Op, operands: Sequence[Axes], shape: tuple[int, ...]) -> Axes:
     if op.kind in REDUCTIONS or op.kind == "squeeze":
         gone = params["dimensions" if op.kind == "squeeze" else "axes"]
         return tuple(axis for n, axis in enumerate(old) if n not in gone)
+    if op.kind == "stack":
+        stacked = [prevailing(axes) for axes in zip(*operands, strict=True)]
+        return (*stacked[: params["axis"]], Axis(), *stacked[params["axis"] :])
     if op.kind == "reshape" and all(shape):
         return _reshaped(old, op.inputs[0].shape, shape)
     if op.kind == "gather":
