@@ -50,13 +50,14 @@ class Summary(NamedTuple):
         high = xp.where(finite > 0, self.high, -xp.inf).max(0)
         if len(finite) == 1:
             return Summary(self.means[0], self.spread[0], self.counts[0], low, high)
-        # As offsets from a batch's own means, equal means stay equal.
+        # As offsets from a batch's own means, equal means stay equal. The difference
+        # of two halves cannot overflow.
         fullest = xp.argmax(finite, axis=0, keepdims=True)[None]
         first = xp.take_along_axis(means, fullest, axis=1)
         shares = ratio(finite, finite.sum(0, keepdims=True))[None]
         mean = first + 2 * (shares * (means / 2 - first / 2)).sum(1, keepdims=True)
         unit = _unit(mean[stats.SIZE])
-        offsets = means[stats.OUTPUT] / unit - mean[stats.OUTPUT] / unit
+        offsets = (means[stats.OUTPUT] / 2 - mean[stats.OUTPUT] / 2) / unit * 2
         within = self.spread * (_unit(means[stats.SIZE]) / unit) ** 2
         spread = (within + finite * offsets**2).sum(0)
         mean = xp.moveaxis(mean[:, 0], 0, -rank - 1)

@@ -125,7 +125,7 @@ def loosely(work: Any, eqn: Equation, operands: list[Any]) -> list[Any]:
         arrays = [arrays[0].astype(eqn.invars[0].aval.dtype)]
     elif kind == "concatenate":
         arrays = _aligned(arrays, params["dimension"], eqn)
-    elif kind != "transpose":
+    elif kind in ("select_n", "stack", "clamp", "polynomial"):
         arrays = jnp.broadcast_arrays(*arrays)
     # The sizes have changed, so an equation's own dtypes and layouts no longer hold.
     cleared = dict.fromkeys(params.keys() & {"out_dtype", "sharding", "out_sharding"})

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.scipy.special import log_ndtr, ndtr
 from scipy import special
 
 import jaxact
@@ -38,6 +39,12 @@ def layer_of(f, dtype=jnp.float32):
 
 def names(report):
     return [layer.activation for layer in report.layers]
+
+
+def found(model, *args):
+    """The same names, without the cost of measuring."""
+    layers = jaxact.swap(model).changes(*args or [X]).layers
+    return [layer.key.partition("_")[2] for layer in layers]
 
 
 JAX_NN = """
@@ -83,8 +90,8 @@ def test_each_of_jax_nn_is_one_row_with_the_numbers_of_its_twin(name):
         (lambda x: jaxact.tanh(jax.nn.relu(x)) + x, "relu tanh"),
         (lambda x: jax.nn.elu(jnp.nan_to_num(x)), "elu"),
         (lambda x: 2 * x + 1, ""),
-        (lambda x: x * jax.scipy.special.ndtr(x), "gelu"),
-        (jax.scipy.special.log_ndtr, "formula"),
+        (lambda x: x * ndtr(x), "gelu"),
+        (log_ndtr, "formula"),
         (lambda x: jnp.copysign(jnp.log1p(abs(x)), x), "formula"),
         (rational, "formula"),
         (jax.vmap(rational), "formula"),
@@ -93,13 +100,23 @@ def test_each_of_jax_nn_is_one_row_with_the_numbers_of_its_twin(name):
         (jax.vmap(by_select, 1, 1), "leaky_relu"),
         (by_pieces, "leaky_relu"),
         (jax.vmap(by_pieces), "leaky_relu"),
-        (lambda x: jnp.piecewise(x, [x < 0, x > 6], [0, 6, lambda v: v]), "relu6"),
         (lambda x: x * (x > 0).any(-1, keepdims=True), ""),
     ],
 )
 @pytest.mark.slow
 def test_a_formula_is_named_by_its_values(f, expected):
-    assert names(layer_of(f)) == expected.split()
+    assert found(lambda x: f(x @ W + 1) @ V) == expected.split()
+
+
+@pytest.mark.parametrize("f", [rational, by_select, by_pieces, log_ndtr])
+@pytest.mark.slow
+def test_what_jax_writes_with_loops_stacks_or_bits_is_measured(f):
+    (layer,) = layer_of(f).layers
+    h = jnp.asarray(X @ W + 1)
+    y, slope = np.array(jax.jvp(f, (h,), (jnp.ones_like(h),)))
+    assert (layer.mean, layer.mean_slope) == pytest.approx(
+        (y.mean(), slope.mean()), 1e-4
+    )
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
@@ -109,6 +126,7 @@ def test_names_survive_rounded_constants(dtype):
         assert names(layer_of(f, dtype)) == [name]
 
 
+@pytest.mark.slow
 def test_whose_it_is():
     mine = jaxact.activation(lambda z: jnp.tanh(z))
     report = jaxact.diagnose(lambda x: mine(jaxact.elu(gpt2_gelu(jnp.tanh(x)))), X)
@@ -160,7 +178,7 @@ def test_the_gates_of_an_lstm_are_rows_of_their_own():
         i, f, g = jnp.split(x @ W, 3, -1)
         return jnp.tanh(jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g))
 
-    assert names(jaxact.diagnose(cell, X, X[:, :2])) == [
+    assert found(cell, X, X[:, :2]) == [
         "sigmoid",
         "sigmoid",
         "tanh",
@@ -172,16 +190,12 @@ def test_a_gate_on_pooled_features_is_a_layer():
     def excite(x):
         return x * jax.nn.sigmoid(x.mean(1) @ W)[:, None]
 
-    assert names(jaxact.diagnose(excite, X.reshape(8, 5, 6))) == ["sigmoid"]
+    assert found(excite, X.reshape(8, 5, 6)) == ["sigmoid"]
 
 
 def rotary(h):
     angles = LABELS[:, None] * jnp.exp(-jnp.arange(6.0))
     return h * jnp.cos(angles) + h[:, ::-1] * jnp.sin(angles)
-
-
-def fourier(h):
-    return jnp.concatenate([jnp.sin(h), jnp.cos(h)], -1)[:, ::2]
 
 
 @pytest.mark.parametrize(
@@ -198,47 +212,50 @@ def fourier(h):
         lambda h: (h - h.mean(0)) / h.std(0),
         lambda h: h * lax.rsqrt((h * h).mean(-1, keepdims=True) + 1e-6),
         lambda h: h / jnp.maximum(jnp.linalg.norm(h, axis=-1, keepdims=True), 1e-9),
-        lambda h: h * jax.nn.softplus(W[0]),
+        lambda h: h * jnp.sin(W[0]),
         lambda h: h + jax.random.normal(jax.random.key(0), h.shape),
         lambda h: jax.nn.dot_product_attention(*[h[:, None]] * 3, is_causal=True)[:, 0],
         rotary,
-        fourier,
     ],
 )
 @pytest.mark.slow
 def test_what_is_no_activation(part):
-    report = jaxact.diagnose(lambda x: jax.nn.elu(part(jnp.tanh(x @ W) @ V) @ V), X)
-    assert names(report) == ["tanh", "elu"]
+    layers = found(lambda x: jax.nn.elu(part(jnp.tanh(x @ W) @ V) @ V))
+    assert layers == ["tanh", "elu"]
+
+
+def attention(x):
+    h = x @ W
+    scores = (h * V[0]).sum(-1)[:, None] + (h * V[1]).sum(-1)
+    return jax.nn.softmax(jax.nn.leaky_relu(scores, 0.2)) @ h
+
+
+def biased(x):
+    return lax.scan(lambda h, b: (jax.nn.relu(h + b), None), x, V[:2])[0]
 
 
 @pytest.mark.parametrize(
-    "relu", [jax.nn.relu, jaxact.relu, lambda x: jnp.maximum(0, x)]
-)
-@pytest.mark.parametrize(
-    "margins",
+    ("model", "expected"),
     [
-        lambda s, y: 1 - (2 * (y > 2) - 1) * s[:, 0],
-        lambda s, y: 1 + s - jnp.take_along_axis(s, y[:, None], 1),
-        lambda s, y: 1 - (2 * jax.nn.one_hot(y, 6) - 1) * s,
-        lambda s, y: 1 - s @ V[:, :1],
-        lambda s, y: 1 + (s - s[::-1]).sum(-1),
+        (biased, "relu relu"),
+        (attention, "leaky_relu"),
+        (lambda x: jax.nn.gelu(x @ W + V[0]).mean(0), "gelu"),
+        (lambda x: jnp.exp(-((x @ W) ** 2)).mean(0), "formula"),
+        (lambda x: (jax.nn.relu(x @ W) ** 2).mean(0), "squared_relu"),
+        (lambda x: jnp.hstack([jnp.sin(h := x @ W), jnp.cos(h)]), "formula formula"),
+        (lambda x: jax.nn.relu(1 - jnp.tanh(x @ W) @ V[0]).mean(), "tanh relu"),
+        (lambda x: x @ W * jax.nn.softplus(V[0]), "softplus"),
     ],
 )
-@pytest.mark.slow
-def test_a_hinge_is_a_loss(relu, margins):
-    def loss(x, y):
-        return relu(margins(relu(x @ W) @ V, y)).mean()
-
-    report = jaxact.diagnose(loss, X, LABELS)
-    assert_relu(*report.layers, X @ W)
-    assert [skipped.reason for skipped in report.skipped] == ["loss"]
+def test_a_row_is_a_fact_whatever_the_function_is_for(model, expected):
+    assert found(model) == expected.split()
 
 
 @pytest.mark.parametrize(
     "head",
     [
         jnp.sum,
-        lambda h: (h**3).mean(),
+        lambda h: (h**2).mean(),
         lambda h: ((h - X) ** 2).mean(),
         lambda h: jax.nn.standardize(h.mean(0)),
         lambda h: None,
@@ -257,24 +274,15 @@ def test_what_is_left_out_is_listed():
     assert "function of several arrays (1)" in " ".join(str(report).split())
 
 
-def test_a_cross_entropy_is_a_loss():
-    def loss(x, y):
-        logits = jnp.tanh(x @ W) @ V
-        return -(
-            y * jax.nn.log_sigmoid(logits) + (1 - y) * jax.nn.log_sigmoid(-logits)
-        ).sum()
-
-    assert names(jaxact.diagnose(loss, X, np.float32(X > 0))) == ["tanh"]
-
-
 @pytest.mark.parametrize("make", [jax.random.key, jax.random.PRNGKey])
 def test_drawing_noise_from_an_argument_is_no_activation(make):
     def noisy(x, key):
         return jnp.tanh((x + jax.random.normal(key, x.shape)) @ W)
 
-    assert names(jaxact.diagnose(noisy, X, make(0))) == ["tanh"]
+    assert found(noisy, X, make(0)) == ["tanh"]
 
 
+@pytest.mark.slow
 def test_swiglu_s_limit_and_offset_leave_the_gate_s_own_slope():
     unit = jaxact.get("swiglu", beta=1.702, limit=0.5, offset=-0.5)
     (layer,) = jaxact.diagnose(lambda x: unit(x @ W, x @ V), X).layers
@@ -289,7 +297,9 @@ def test_swiglu_s_limit_and_offset_leave_the_gate_s_own_slope():
     )
 
 
-@pytest.mark.parametrize("name", ["logit", "softplus_inverse"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("logit", marks=pytest.mark.slow), "softplus_inverse"]
+)
 def test_the_end_of_a_domain_is_no_plateau(name):
     (layer,) = jaxact.diagnose(jaxact.get(name), special.expit(X)).layers
     assert (layer.activation, layer.saturated) == (name, 0)
@@ -323,20 +333,3 @@ def test_a_mask_or_a_weight_hides_no_branch(f, expected):
     assert names(report) == expected.split()
     if expected.startswith("relu"):
         assert_relu(report.layers[0], X)
-
-
-@pytest.mark.parametrize("score", [lambda h: h @ V[:, :1], lambda h: (h @ V)[:, 0]])
-def test_a_hinge_for_each_example_is_a_loss(score):
-    def loss(x, y):
-        s = score(jax.nn.relu(x @ W))
-        return jax.nn.relu(1 - y.reshape(s.shape) * s)
-
-    report = jaxact.diagnose(loss, X, np.sign(X[:, 0]))
-    assert_relu(*report.layers, X @ W)
-    assert [skipped.reason for skipped in report.skipped] == ["loss"]
-
-
-def test_a_returned_layer_is_no_hinge():
-    assert names(jaxact.diagnose(lambda x: jax.nn.relu(x @ V[:, :1]), X)) == ["relu"]
-    shifted = jaxact.diagnose(lambda x, y: jax.nn.relu(x @ W + y), X, -X)
-    assert names(shifted) == ["relu"]

@@ -24,8 +24,10 @@ def test_a_nan_slope_names_its_cure():
     (layer,), (finding,) = report.layers, report.findings
     assert (layer.nan_slopes, layer.max, finding.kind) == (3, 200, "precision")
     assert np.isfinite(layer.mean_slope)
-    assert all(word in str(finding) for word in ("Layer 0", "float16", "jaxact.gelu"))
-    assert kinds(jaxact.diagnose(jaxact.gelu, x)) == []
+    assert all(
+        word in str(finding) for word in ("Layer 0", "float16", "jaxact.swap(model)")
+    )
+    assert kinds(jaxact.diagnose(jaxact.swap(jax.nn.gelu), x)) == []
 
 
 @pytest.mark.parametrize(("lost", "expected"), [(3, []), (4, ["precision"])])
@@ -33,7 +35,7 @@ def test_one_lost_slope_in_a_hundred_is_a_finding(lost, expected):
     x = jnp.asarray(X / 2, jnp.bfloat16).at[:lost, 0].set(3.5)
     report = jaxact.diagnose(jnp.tanh, x)
     assert (report.layers[0].lost_slopes, kinds(report)) == (lost, expected)
-    assert ("jaxact.tanh" in str(report)) == bool(expected)
+    assert ("jaxact.swap" in str(report)) == bool(expected)
     assert jaxact.diagnose(jaxact.tanh, x).layers[0].lost_slopes == 0
 
 

@@ -118,9 +118,10 @@ def test_diagnose_on_linen_names_the_module():
 
 
 @pytest.mark.slow
-def test_the_softplus_of_xielus_raw_values_is_no_layer():
-    layers = jaxact.diagnose(jaxact.nnx.XIELU(), X).layers
-    assert [layer.activation for layer in layers] == ["xielu"]
+def test_the_softplus_of_xielus_raw_values_has_no_dead_units():
+    report = jaxact.diagnose(jaxact.nnx.XIELU(), X)
+    assert [row.activation for row in report.layers] == ["softplus"] * 2 + ["xielu"]
+    assert report.findings == ()
 
 
 def test_two_nnx_modules_of_one_class_have_their_own_paths():

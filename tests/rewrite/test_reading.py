@@ -85,7 +85,10 @@ def test_a_branch_not_taken_keeps_its_key():
         return jnp.tanh(models.branching(jax.nn.relu)(w, x))
 
     _, layers = jaxact.capture(model)(W, -X)
-    assert {k: bool(v.ran) for k, v in layers.items()} == {"0_relu": False, "1_tanh": True}
+    assert {k: bool(v.ran) for k, v in layers.items()} == {
+        "0_relu": False,
+        "1_tanh": True,
+    }
     assert [*jaxact.diagnose(model, W, -X).to_dict()][1] == "1_tanh/mean"
 
 
@@ -152,7 +155,9 @@ def test_explicit_sharding(by_hand):
         return jax.nn.relu(lax.cond(w.size > 0, jnp.matmul, jnp.matmul, x, w))
 
     specs = jax.P(None, "units"), jax.P("data")
-    with jax.set_mesh(jax.make_mesh((4, 2), ("data", "units"), (AxisType.Explicit,) * 2)):
+    with jax.set_mesh(
+        jax.make_mesh((4, 2), ("data", "units"), (AxisType.Explicit,) * 2)
+    ):
         args = [*map(jax.device_put, (W[0], X), specs)]
         if by_hand:
             layer = jax.shard_map(layer, out_specs=jax.P("data", "units"))

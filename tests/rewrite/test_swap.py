@@ -38,7 +38,7 @@ def kinds(f):
         models.over_layers,
         *(
             pytest.param(getattr(models, name), marks=slow)
-            for name in "compiled over_time branching checkpointed mapped sharded".split()
+            for name in ["compiled", "over_time", "branching", "checkpointed", "mapped", "sharded"]
         ),
     ],
 )
@@ -90,7 +90,9 @@ def test_sharded_arrays_stay_sharded(axis_type):
 
 def test_a_jit_keeps_the_sharding_that_it_asks_for():
     mesh = jax.make_mesh((4,), ("data",), (AxisType.Auto,))
-    model = jax.jit(plain(jnp.tanh), out_shardings=jax.NamedSharding(mesh, jax.P("data")))
+    model = jax.jit(
+        plain(jnp.tanh), out_shardings=jax.NamedSharding(mesh, jax.P("data"))
+    )
     y = jaxact.swap(model, {"tanh": jnp.sin})(W, X)
     assert y.addressable_shards[0].data.shape == (2, 6)
     assert_close(y, plain(jnp.sin)(W, X))
@@ -155,7 +157,13 @@ def test_the_changes_say_what_and_where():
     model = three(RELU, lambda x: jnp.exp(-(x**2)), lambda x: jax.nn.elu(x, 0.5))
     changes = jaxact.swap(model).changes(W, X)
     line = inspect.getsourcelines(model)[1] + 2
-    assert changes.layers[0] == ("0_relu", f"{__file__}:{line}", "encoder", "jaxact.relu", "")
+    assert changes.layers[0] == (
+        "0_relu",
+        f"{__file__}:{line}",
+        "encoder",
+        "jaxact.relu",
+        "",
+    )
     assert changes.layers[2].replacement == "jaxact.elu(alpha=0.5)"
     assert "(stays: jaxact has no function with its values" in str(changes)
 
@@ -183,7 +191,9 @@ def test_parameters_are_kept(f, twin):
 def test_its_own_name_keeps_a_layer_s_parameters():
     model = plain(lambda x: jax.nn.leaky_relu(x, 0.25))
     swapped = jaxact.swap(model, {"leaky_relu": "leaky_relu"})
-    assert becomes(swapped) == {"0_leaky_relu": "jaxact.leaky_relu(negative_slope=0.25)"}
+    assert becomes(swapped) == {
+        "0_leaky_relu": "jaxact.leaky_relu(negative_slope=0.25)"
+    }
     assert_close(swapped(W, X), model(W, X))
 
 
@@ -296,7 +306,9 @@ def test_an_implicit_derivative_after_a_layer_stays():
         def model(w, x):
             b = f(x @ w[0]).sum() ** 2
             newton = lambda g, v: lax.stop_gradient(jnp.cbrt(b))  # noqa: E731
-            return lax.custom_root(lambda v: v**3 - b, b, newton, lambda g, y: y / g(1.0))
+            return lax.custom_root(
+                lambda v: v**3 - b, b, newton, lambda g, y: y / g(1.0)
+            )
 
         return model
 
