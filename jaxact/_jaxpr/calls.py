@@ -19,7 +19,7 @@ def is_plain(eqn: Equation) -> bool:
     """Whether it is a call that means no more than its body, as most jits do."""
     if programs.kind(eqn) == "jit":
         return not any([*_shardings(eqn, "in"), *_shardings(eqn, "out")])
-    return programs.kind(eqn) in ("closed_call", "eval_jaxpr")
+    return programs.is_call(eqn) and not (is_checkpoint(eqn) or has_rule(eqn))
 
 
 def is_checkpoint(eqn: Equation) -> bool:

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 # Primitives that run their one body once, on their own operands.
 CUSTOM = {"custom_jvp_call", "custom_vjp_call"}
-CALLS = {"jit", "remat2", "closed_call", "eval_jaxpr", *CUSTOM}
+CALLS = {"jit", "remat2", "closed_call", "eval_jaxpr", "jaxact_loop", *CUSTOM}
 # An operation with rules of its own, which JAX writes out only when it compiles.
 HIGH = "call_hi_primitive"
 _EXPANSIONS: weakref.WeakKeyDictionary[Any, Jaxpr] = weakref.WeakKeyDictionary()
