@@ -1,7 +1,7 @@
 """A float16 model that skips every step under loss scaling, and trains after `swap`.
 
-Its gelu gets inputs up to about 256. The slope of `jax.nn.gelu` is NaN there in float16,
-at any loss scale, because x³ overflows on the way.
+Its gelu gets inputs up to about 256. The slope of `jax.nn.gelu` is NaN there in
+float16, at any loss scale, because its cubic term overflows on the way.
 """
 
 import jax

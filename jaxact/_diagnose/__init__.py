@@ -3,5 +3,5 @@
 `_rewrite` finds its layers, and `plan` says how to measure each. `monitor` runs the
 model with edits by which `measure` reduces each layer to `stats`; `tails` and `reading`
 tell it where an activation is flat. `diagnose`, in `model`, runs the same edits once,
-and `rows`, `findings` and `report` show the result.
+with checks for `faults`, and `rows`, `findings` and `report` show the result.
 """

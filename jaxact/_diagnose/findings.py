@@ -5,10 +5,16 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 
+from jaxact._diagnose import stats
+from jaxact._diagnose.faults import Fault
 from jaxact._diagnose.layer import LayerReport
 
 # Under this many examples, a healthy unit is often off on all of them by chance.
 _FEW_EXAMPLES = 32
+# Where units fire once or twice, others fire just too rarely to be seen (Chao 1984). So
+# the silent ones are not settled if there is one such unit for every ten of them.
+_RARE = 0.1
+_MORE_EXAMPLES = "Diagnose more and varied examples, and merge the reports."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,17 +40,45 @@ class Finding:
 
 @dataclasses.dataclass(frozen=True)
 class _Rule:
-    """`amount` is 0 where a layer is healthy. `detail` speaks of the worst layer."""
+    """`amount` is 0 where a layer is healthy.
+
+    Layers share a finding if their `detail` is the same. `example` speaks of the worst.
+    """
 
     kind: str
     amount: Callable[[LayerReport], float]
     message: str
     cure: str | Callable[[LayerReport], str]
     detail: Callable[[LayerReport], str] = lambda layer: ""
+    example: Callable[[LayerReport], str] = lambda layer: ""
 
 
 def _dead(layer: LayerReport) -> float:
+    # A quantizer's output varies, though its slope is zero by design.
+    is_staircase = layer.dead == 1 and layer.activation == "formula" and layer.var > 0
+    if layer.units_guessed or is_staircase:
+        return 0
     return layer.dead if layer.dead >= 0.1 or layer.dead_experts.size else 0
+
+
+def _doubt(layer: LayerReport) -> str:
+    """Why the examples do not settle what a unit does on all of them, or ""."""
+    suspects = layer.stats.dead_mask | layer.stats.dormant_mask
+    seen = layer._count(stats.ALL)[suspects]  # Each expert has its own count.
+    fewest = int(min(layer.independent_examples, seen.max()))
+    if fewest < _FEW_EXAMPLES:
+        has_pixels = layer.independent_examples < layer.examples
+        pixels = " The pixels of one image are not independent examples."
+        return (
+            f"only {fewest} examples are too few to tell.{pixels if has_pixels else ''}"
+        )
+    fired = layer._count(stats.ALIVE)
+    silent, rare = layer.stats.dead_mask.sum(), ((fired == 1) | (fired == 2)).sum()
+    if rare > 1 and rare >= _RARE * silent:
+        return (
+            f"{rare:,} units fired only once or twice, so the others may be rare too."
+        )
+    return ""
 
 
 def _dead_cure(layer: LayerReport) -> str:
@@ -66,18 +100,23 @@ def _experts(layer: LayerReport) -> str:
 
 
 def _saturated(layer: LayerReport) -> float:
-    # A healthy rectifier is off on half its inputs, and a trained one on far more.
-    off = layer.saturated >= 0.95 and not _dead(layer)
-    return layer.saturated if off or layer.stats.stuck >= 0.25 else 0
+    # A trained rectifier is off on almost all its inputs, but its units do fire.
+    never_on = layer._count(stats.SATURATED) == layer._count(stats.ALL)
+    is_settled = layer.independent_examples >= _FEW_EXAMPLES
+    is_off = never_on.mean() >= 0.95 and layer.dead < 0.1 and is_settled
+    return layer.saturated if is_off or layer.stats.stuck >= 0.25 else 0
 
 
 def _dormant(layer: LayerReport) -> float:
-    share = float((layer.stats.dormant_mask & ~layer.stats.dead_mask).mean())
-    return share if share >= 0.1 else 0
+    """A unit that fires rarely has a small mean output too, and is healthy."""
+    idle = layer._count(stats.SATURATED) - layer._count(stats.STUCK)
+    is_rare = idle > 0.9 * layer._count(stats.ALL)
+    share = float((layer.stats.dormant_mask & ~layer.stats.dead_mask & ~is_rare).mean())
+    return share if share >= 0.1 and not layer.units_guessed else 0
 
 
 def _lost(layer: LayerReport) -> float:
-    share = layer.lost_slopes / (layer.examples * int(layer.stats.dead_mask.size))
+    share = layer.lost_slopes / float(layer._count(stats.ALL).sum())
     # What float32 loses is tiny, and matters only if it is much of the layer.
     return (
         share
@@ -91,6 +130,8 @@ def _precision_cure(layer: LayerReport) -> str:
         return "Run jaxact.swap(model) in place of model, for slopes that are right."
     if layer._replacement:
         return f"Use jaxact.{layer._replacement}, whose slope is right in every dtype."
+    if layer.nan_slopes and layer.dtype in ("float32", "float64"):
+        return "Keep its input away from that point, as in sqrt(s + 1e-12)."
     if layer.owner == "jaxact":
         return "Its true slope overflows there, so keep its input smaller."
     return (
@@ -101,6 +142,16 @@ def _precision_cure(layer: LayerReport) -> str:
 
 def _naming(layer: LayerReport) -> str:
     return f" It is {layer.activation} in {layer.dtype}."
+
+
+def _place(layer: LayerReport) -> str:
+    return f" Layer {layer._number} is at {layer.place}." if layer.place else ""
+
+
+def _lost_share(layer: LayerReport) -> str:
+    lost, kept = (layer._count(n).sum() for n in (stats.LOST_SIZE, stats.KEPT_SIZE))
+    share = 100 * lost / (lost + kept)
+    return f" They are {share:.2g}% of the summed slope of layer {layer._number}."
 
 
 def _peak(layer: LayerReport) -> float:
@@ -127,6 +178,7 @@ _RULES = (
         "{:,} of the slopes are NaN or infinite, though the outputs are finite.",
         _precision_cure,
         _naming,
+        _place,
     ),
     _Rule(
         "precision",
@@ -134,13 +186,14 @@ _RULES = (
         "{:.0%} of the slopes were rounded to 0, though the dtype can hold them.",
         _precision_cure,
         _naming,
+        _lost_share,
     ),
     _Rule(
         "unknown_units",
         lambda layer: layer.units_guessed,
-        "the dead and dormant units may be counted along the wrong axis, because "
-        "nothing tells which side of the matrix product holds the weights.",
-        "Pass the weights in an argument called `params` or `w`, or pass `unit_axis`.",
+        "dead and dormant units are not judged, because the program does not settle "
+        "which axis counts the units, if any does.",
+        "Pass `unit_axis`, or pass the weights in a dict and the data as an array.",
     ),
     _Rule(
         "dead",
@@ -172,7 +225,7 @@ _RULES = (
         "{:,.0f} times the usual size is reached by a few outputs.",
         "Such outliers overflow float16 and float8, and make quantization coarse. Keep "
         "these layers in bfloat16 or float32, or scale each channel or token apart.",
-        lambda layer: f" The peak is {_peak(layer):,.0f}.",
+        example=lambda layer: f" The peak is {_peak(layer):,.0f}.",
     ),
 )
 _NO_ACTIVATIONS = Finding(
@@ -181,49 +234,57 @@ _NO_ACTIVATIONS = Finding(
     "The model ran no activation, so nothing was checked.",
     "Pass the function that runs the layers, and its data as an argument.",
 )
-_MORE_EXAMPLES = "Diagnose more and varied examples, and merge the reports."
 
 
-def find(layers: Sequence[LayerReport]) -> tuple[Finding, ...]:
+def find(layers: Sequence[LayerReport], faults: Sequence[Fault]) -> tuple[Finding, ...]:
     """One finding for each rule that some layers break in the same way."""
-    if not layers:
-        return (_NO_ACTIVATIONS,)
-    findings = []
+    findings = [] if layers else [_NO_ACTIVATIONS]
     for rule in _RULES:
         groups: dict[tuple[str, str], dict[int, LayerReport]]
         groups = collections.defaultdict(dict)
         for n, layer in enumerate(layers):
             if rule.amount(layer):
-                detail = "" if rule.kind == "outliers" else rule.detail(layer)
-                groups[_cure(rule, layer), detail][n] = layer
+                groups[_cure(rule, layer), rule.detail(layer)][n] = layer
         findings += [_finding(rule, hit, cure) for (cure, _), hit in groups.items()]
-    return tuple(findings)
+    return tuple(_with_faults(findings, faults))
+
+
+def _with_faults(findings: list[Finding], faults: Sequence[Fault]) -> list[Finding]:
+    """The first fault explains the non-finite layers, or is a finding by itself."""
+    if not faults:
+        return findings
+    first = faults[0]
+    if not findings or findings[0].kind != "non_finite":
+        return [Finding("non_finite", (), first.message, first.cure), *findings]
+    # Neither a slope nor the model's result can have spoiled a layer's output.
+    for cause in (fault for fault in faults if fault.is_value and fault.path):
+        message = f"{findings[0].message} {cause.message}"
+        return [
+            Finding("non_finite", findings[0].layers, message, cause.cure),
+            *findings[1:],
+        ]
+    return findings
 
 
 def _cure(rule: _Rule, layer: LayerReport) -> str:
     # Only a claim about a unit on every example needs many of them.
-    if rule.kind in ("dead", "dormant") and layer.independent_examples < _FEW_EXAMPLES:
+    if rule.kind in ("dead", "dormant") and _doubt(layer):
         return _MORE_EXAMPLES
     return rule.cure if isinstance(rule.cure, str) else rule.cure(layer)
 
 
 def _finding(rule: _Rule, hit: dict[int, LayerReport], cure: str) -> Finding:
     worst = max(hit.values(), key=rule.amount)
-    subject = "Layer {}: " if len(hit) == 1 else "Layers {}: "
-    subject += "up to " * (len(hit) > 1 and rule.message.startswith("{"))
+    subject = f"Layer{'s' if len(hit) > 1 else ''} "
+    subject += _ranges([layer._number for layer in hit.values()]) + ": "
+    if len(hit) > 1 and rule.message.startswith("{"):
+        subject += "up to "
     text = rule.message
     if cure == _MORE_EXAMPLES:
-        fewest = min(hit.values(), key=lambda layer: layer.independent_examples)
-        text = (
-            f"{{:.0%}} of the units look {rule.kind}, but only "
-            f"{fewest.independent_examples} examples are too few to tell."
-        )
-        if fewest.independent_examples < fewest.examples:
-            text += " The pixels of one image are not independent examples."
-    message = subject.format(_ranges([v._number for v in hit.values()])) + text.format(
-        rule.amount(worst)
-    )
-    return Finding(rule.kind, tuple(hit), message + rule.detail(worst), cure)
+        text = f"{{:.0%}} of the units look {rule.kind}, but {_doubt(worst)}"
+    message = subject + text.format(rule.amount(worst))
+    message += rule.detail(worst) + rule.example(worst)
+    return Finding(rule.kind, tuple(hit), message, cure)
 
 
 def _ranges(numbers: list[int]) -> str:

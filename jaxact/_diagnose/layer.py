@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from jaxact._diagnose.stats import LOST_SLOPES, ActivationStats
+from jaxact._diagnose.stats import ALL, LOST_SLOPES, ActivationStats
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,8 +24,8 @@ class LayerReport:
         shape: The shape of its output; in a merged report, on the first batch.
         dtype: That of its input.
         unit_axes: The axes of `shape` that count units.
-        units_guessed: Whether those are a guess, because nothing told the weights of a
-            product from its data. The dead and dormant units rest on it.
+        units_guessed: Whether those are a guess, because the program's structure does
+            not settle them. The dead and dormant units rest on it.
         masked: Whether `example_mask` fitted it; None if there was no mask.
         examples: How many entries each unit has had.
         independent_examples: The same, with the pixels of one image counted once.
@@ -87,7 +87,24 @@ class LayerReport:
     @property
     def lost_slopes(self) -> int:
         """How many slopes came out as 0, though the dtype holds the true one."""
-        return int(self.stats.counts[:, LOST_SLOPES].sum())
+        return int(self._count(LOST_SLOPES).sum())
+
+    @property
+    def firing_rate(self) -> np.ndarray:
+        """For each unit, the share of its examples on which its slope is not zero."""
+        return np.asarray(self.stats.firing_rate)
+
+    @property
+    def expert_examples(self) -> np.ndarray:
+        """If the units have several axes, the examples at each index of the first."""
+        shape = self.stats.unit_shape
+        examples: np.ndarray = self._count(ALL).reshape(shape[0], -1).max(1).astype(int)
+        return examples if len(shape) > 1 else examples[:0]
+
+    def _count(self, row: int) -> np.ndarray:
+        """One row of the counts, in the shape of the units."""
+        counts: np.ndarray = self.stats.counts[:, row].sum(0)
+        return counts.reshape(self.stats.unit_shape)
 
     @property
     def dead_units(self) -> np.ndarray:

@@ -22,6 +22,7 @@ from jaxact._probe.run import value_and_slope
 from jaxact._probe.target import Activation, Target, lookup
 
 UnitAxis = int | tuple[int, ...]
+_STEEPEST = 2.0**64  # A steeper slope counts as this, so that their sum is finite.
 
 
 class Summary(NamedTuple):
@@ -144,23 +145,30 @@ def summarize(
     finite = real & jnp.isfinite(y)
     sloped = finite & jnp.isfinite(slope)
     saturated = real & Tails(*(v.astype(work) for v in tails)).hold(x, slope)
-    is_steep = jnp.zeros_like(real) if true_slope is None else true_slope != 0
+    true = jnp.zeros_like(y) if true_slope is None else true_slope.astype(work)
+    lost = finite & (slope == 0) & (true != 0)
+    # A function with one flat tail is a rectifier, and that tail is its off side.
+    has_two_tails = jnp.isfinite(tails.left) & jnp.isfinite(tails.right)
     flags = {
         stats.ALL: real,
         stats.BROKEN: real & ~finite,
         # relu's slope at NaN is 0, but such a unit is broken rather than dead.
         stats.ALIVE: real & ((slope != 0) | jnp.isnan(y)),
         stats.SATURATED: saturated,
-        stats.STUCK: saturated & (y != 0),
+        stats.STUCK: saturated
+        & (y != 0)
+        & jax.lax.broadcast_to_rank(has_two_tails, y.ndim),
         stats.ZERO: real & (y == 0),
         stats.NAN_SLOPES: finite & ~sloped,
-        stats.LOST_SLOPES: finite & (slope == 0) & is_steep,
+        stats.LOST_SLOPES: lost,
     }
     kept = jnp.where(finite, y, 0)
     # Shrunk by a power of 2 first, the terms cannot overflow their sum.
     shrink = 2.0 ** -count.bit_length()
     shrunk = [v * shrink for v in (kept, abs(kept), jnp.where(sloped, slope, 0))]
-    counted = [*(flags[row].astype(work) for row in sorted(flags)), jnp.sqrt(abs(kept))]
+    sizes = jnp.where(sloped, abs(slope), 0), jnp.where(lost, abs(true), 0)
+    counted = [flags[row].astype(work) for row in sorted(flags)]
+    counted += [jnp.sqrt(abs(kept)), *(jnp.fmin(v, _STEEPEST) for v in sizes)]
     extremes = [jnp.where(finite, v, -jnp.inf) for v in (-y, y)]
     *sums, least, high = reduce_all(examples, [*shrunk, *counted], extremes)
     counts = jnp.stack(sums[len(shrunk) :])

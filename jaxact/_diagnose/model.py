@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxact._diagnose import masks, reading
+from jaxact._diagnose import faults, masks, reading
 from jaxact._diagnose.measure import UnitAxis, check_options
 from jaxact._diagnose.monitor import edits
 from jaxact._diagnose.plan import Plan
@@ -17,8 +18,10 @@ from jaxact._diagnose.rows import rows
 from jaxact._diagnose.stats import DORMANT_THRESHOLD
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.fingerprint import Key, fingerprint, structure
+from jaxact._jaxpr.flat import Op
 from jaxact._rewrite.layers import Survey
 from jaxact._rewrite.model import check_callable, trace
+from jaxact._rewrite.operations import is_float
 from jaxact._rewrite.rewriter import Rewriter
 from jaxact._rewrite.slopes import custom_rules
 
@@ -70,9 +73,9 @@ def diagnose(
     with jax.disable_jit(False):
         rules = tuple(fingerprint(rule.jaxpr) for rule in custom_rules(jaxpr).values())
         key = structure(jaxpr), rules, call.known, unit_axis, shape
-        plan, run = _prepare(Key(key, programs.opened(jaxpr)))
-        notes = run(operands, mask)
-    if any(isinstance(v, jax.core.Tracer) for v in jax.tree.leaves(notes)):
+        plan, checks, run = _prepare(Key(key, programs.opened(jaxpr)))
+        results = run(operands, mask)
+    if any(isinstance(v, jax.core.Tracer) for v in jax.tree.leaves(results)):
         raise TypeError(
             "diagnose returns numbers to read, so it cannot run under jit or another "
             "transformation. Use jaxact.monitor there."
@@ -82,21 +85,33 @@ def diagnose(
             "diagnose: `example_mask` leaves nothing to measure. It must be true for "
             "the real examples, and false for the padding."
         )
+    notes, is_finite = jax.device_get(results)
+    summaries = {path: note[0] for path, note in notes.items()}
+    found = sorted(faults.faults(jaxpr, checks, notes))
+    if not is_finite and mask is None:  # Padding may hold anything.
+        found.append(faults.IN_THE_RESULT)
     return Diagnosis(
-        tuple(rows(jaxpr, plan, jax.device_get(notes), threshold, mask is not None)),
+        tuple(rows(jaxpr, plan, summaries, threshold, mask is not None)),
         plan.survey.left_out(jaxpr),
         tuple(row.key for row in plan.survey.rows),
+        tuple(found),
     )
 
 
 @functools.lru_cache(maxsize=32)
-def _prepare(key: Any) -> tuple[Plan, Any]:
-    """The plan, and the program that measures."""
+def _prepare(key: Any) -> tuple[Plan, dict[Op, faults.Check], Any]:
+    """The plan, the checks, and the program that runs both."""
     *_, known, unit_axis, shape = key.value
-    plan = Plan(Survey(key.alive, known), unit_axis, shape)
+    survey = Survey(key.alive, known)
+    plan, checks = Plan(survey, unit_axis, shape), faults.checks(survey)
+    both = faults.with_checks(edits(plan), checks)
 
     def measured(operands: list[Any], mask: Any) -> Any:
-        rewriter = Rewriter(plan.survey.flat, edits(plan), plan.cuts, keeps_rules=False)
-        return rewriter.run(operands, mask)[1]
+        rewriter = Rewriter(survey.flat, both, plan.cuts, keeps_rules=False)
+        outputs, notes = rewriter.run(operands, mask)
+        floats = (
+            y for y, v in zip(outputs, survey.flat.outputs, strict=True) if is_float(v)
+        )
+        return notes, jnp.all(jnp.array([jnp.isfinite(y).all() for y in floats]))
 
-    return plan, jax.jit(measured)
+    return plan, checks, jax.jit(measured)

@@ -67,7 +67,7 @@ def monitor(
     unit_axis: UnitAxis | None = None,
     dormant_threshold: float = DORMANT_THRESHOLD,
 ) -> Monitored:
-    """A function that returns the model's result, and the statistics of its activations.
+    """A function that returns the model's result, and the statistics of its layers.
 
     Those are a dict with an `ActivationStats` for each layer, under keys such as
     "0_relu". No gradient flows through them, and the model's own gradient stays as it
@@ -98,7 +98,7 @@ def edits(plan: Plan) -> dict[Any, Edit]:
         layer.last: Edit(
             _needs(site),
             functools.partial(_measure, site),
-            fold=functools.partial(_fold, len(site.units)),
+            fold=functools.partial(_fold, len(site.unit_axes)),
         )
         for layer, site in plan.sites.items()
     }
@@ -122,7 +122,8 @@ def _fold(rank: int, first: Summary, second: Summary) -> Summary:
 def _needs(site: Site) -> list[Value]:
     found = site.layer.found
     own = found.formula.operands if found.formula else found.last.inputs
-    return [*own, site.layer.last.outputs[0], *site.guards]
+    counts = site.experts[1:] if site.experts else ()
+    return [*own, site.layer.last.outputs[0], *site.guards, *counts]
 
 
 def _measure(site: Site, frame: Frame) -> Summary:
@@ -132,7 +133,7 @@ def _measure(site: Site, frame: Frame) -> Summary:
         mask = fit.apply(values[condition]) & (True if mask is None else mask)
     (x, y), found, true = site.layer.arrays(values), site.layer.found, None
     if (formula := found.formula) is None:
-        slope, *tails = (jnp.asarray(values[v]) for v in found.last.inputs[3:])
+        slope, *tails = (jnp.asarray(values[v]) for v in found.last.inputs[3:7])
         slope = spread(slope, y)
     else:
         slope = value_and_slope(functools.partial(formula.as_written, values), x)[1]
@@ -146,8 +147,23 @@ def _measure(site: Site, frame: Frame) -> Summary:
         else:
             exact = functools.partial(formula.widened, parameters)
             *tails, true = _reference(exact, x)
-    summary: Summary = summarize(x, y, slope, Tails(*tails), site.units, mask, true)
-    return summary
+
+    def within(mask: Array | None) -> Summary:
+        found: Summary = summarize(x, y, slope, Tails(*tails), site.units, mask, true)
+        return found
+
+    if site.experts is None:
+        return within(mask)
+    # Each expert is measured on its own rows, and its units go first.
+    axis, sizes = site.experts[0], jnp.asarray(values[site.experts[1]])
+    rows = lax.broadcasted_iota(sizes.dtype, y.shape, axis)
+
+    def expert(span: tuple[Array, Array]) -> Summary:
+        is_own = (span[0] <= rows) & (rows < span[1])
+        return within(is_own if mask is None else is_own & mask)
+
+    each = lax.map(expert, (sizes.cumsum() - sizes, sizes.cumsum()))
+    return Summary(*(jnp.moveaxis(v, 0, -len(site.unit_axes)) for v in each))
 
 
 def _reference(f: Activation, x: Array) -> tuple[Array, ...]:

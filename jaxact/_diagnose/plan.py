@@ -25,7 +25,8 @@ class Site:
 
     Attributes:
         units: The positions of the units' axes.
-        guessed: Whether nothing settled which operand of a product holds the weights.
+        guessed: Whether the program's structure leaves them open.
+        experts: After a `ragged_dot`, the axis of its rows and each expert's count.
         pixels: How many entries of a unit come from one image.
         guards: The conditions that tell which examples took its branch.
         repeats: For each parameter of a formula, the axes along which it is broadcast.
@@ -34,18 +35,24 @@ class Site:
     layer: Layer
     units: tuple[int, ...]
     guessed: bool
+    experts: tuple[int, Value] | None
     pixels: int
     stacking: Stacking
     fit: masks.Fit | None
     guards: dict[Value, masks.Fit]
     repeats: dict[Value, tuple[int, ...]]
 
+    @property
+    def unit_axes(self) -> tuple[int, ...]:
+        """`units`, after the axis that the experts share out."""
+        return (self.experts[0], *self.units) if self.experts else self.units
+
 
 class Plan:
     """The sites of a model's layers.
 
     Attributes:
-        cuts: How each scan or shard_map divides the mask: by an axis or a PartitionSpec.
+        cuts: How each scan or shard_map divides the mask, by an axis or a spec.
     """
 
     def __init__(
@@ -72,18 +79,40 @@ class Plan:
             n for n, a in itertools.chain(*examples) if a and a.counts is Counts.PIXELS
         ]
         parameters = found.formula.parameters if found.formula else []
+        # Without weights, the units lie on the last axis by convention.
+        is_unknown = not layer.units and origin.derived and bool(self.origins.weights)
+        experts = None
+        for n, axis in enumerate(axes):
+            if axis.groups and n not in units:
+                is_usable = axis.groups in self._visible(layer) and not axis.parts
+                experts = (n, axis.groups) if is_usable else None
+                is_unknown |= not is_usable
+        unit_axes = self.survey.unit_axes(layer, units)
+        if experts:
+            unit_axes.insert(0, Axis())
+            # The devices may hold other experts, or the same ones.
+            is_unknown |= any(op.kind == "shard_map" for op in layer.nests)
         return Site(
             layer=layer,
             units=units,
-            guessed=self.unit_axis is None and any(_in_doubt(axes[n]) for n in units),
+            guessed=self.unit_axis is None
+            and (is_unknown or any(_in_doubt(axes[n]) for n in units)),
+            experts=experts,
             pixels=math.prod(pixels),
-            stacking=Stacking(self.survey, layer, self.survey.unit_axes(layer, units)),
+            stacking=Stacking(self.survey, layer, unit_axes),
             fit=masks.fit(mask, shape, units, [a.mask_axis for a in axes])
             if mask
             else None,
             guards=dict(_guards(origin, shape, units)),
             repeats={v: _broadcast(self.origins[v].axes) for v in parameters},
         )
+
+    def _visible(self, layer: Layer) -> set[Value]:
+        """The values of the programs around a layer."""
+        flats = [self.survey.flat]
+        flats += [op.bodies[layer.last.path[len(op.path)]] for op in layer.nests]
+        used = (v for flat in flats for op in flat.ops for v in op.inputs)
+        return set(used)
 
     def _divided(self, mask: Shape, nests: Sequence[Op]) -> Shape:
         """The shape of the mask's part inside these nests."""
@@ -145,4 +174,5 @@ def _broadcast(axes: Axes) -> tuple[int, ...]:
 def _in_doubt(axis: Axis) -> bool:
     """The weights that read an axis confirm a guess at those that made it."""
     reader = axis.read_as or axis
-    return reader.guessed and (axis.guessed or not is_units(axis))
+    is_guess = reader.guessed and (axis.guessed or not is_units(axis))
+    return is_guess or axis.is_shuffled

@@ -15,7 +15,7 @@ from jaxact._rewrite.watch import own_unit
 
 
 def read(definition: Definition, given: dict[str, Any], x: Array) -> tuple[Array, ...]:
-    """The slope at `x`, and then the `Tails`."""
+    """The slope at `x`, the `Tails`, and where each parameter is out of its domain."""
     arrays = {n: v for n, v in given.items() if hasattr(v, "dtype")}
     others = tuple((n, v) for n, v in given.items() if n not in arrays)
     # What a function that was passed closes over may change, so it is never cached.
@@ -35,7 +35,12 @@ def _read(
     for low, high in (claims.domain for claims in definition.claims):
         left = left if low == -math.inf else jnp.full_like(left, -math.inf)
         right = right if high == math.inf else jnp.full_like(right, math.inf)
-    return value_and_slope(unit, x)[1], flat, left, right
+    outside = [
+        jnp.logical_not(name not in arrays or argument.domain.holds(arrays[name]))
+        for name, argument in definition.arguments.items()
+        if name in definition.parameters
+    ]
+    return value_and_slope(unit, x)[1], flat, left, right, *outside
 
 
 _cached_read = jax.jit(_read, static_argnums=(0, 1))

@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.constrain import Constrain
 from rich.text import Text
 
+from jaxact._diagnose.faults import Fault
 from jaxact._diagnose.findings import Finding, find
 from jaxact._diagnose.layer import LayerReport
 from jaxact._diagnose.stats import METRICS
@@ -31,12 +32,13 @@ class Diagnosis(Report):
     layers: tuple[LayerReport, ...]
     skipped: tuple[Skipped, ...]
     _keys: tuple[str, ...]  # Those of the model's layers, whether they ran or not.
+    _faults: tuple[Fault, ...]
     _width = 2 * WIDTH
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         """What looks wrong, each with its usual cure. Empty if nothing does."""
-        return find(self.layers)
+        return find(self.layers, self._faults)
 
     def merge(self, *others: "Diagnosis") -> "Diagnosis":
         """The report on all the batches together.
@@ -54,7 +56,8 @@ class Diagnosis(Report):
                 seen = merged.get(layer.key)
                 merged[layer.key] = seen._merge(layer) if seen else layer
         layers = tuple(merged[key] for key in self._keys if key in merged)
-        return dataclasses.replace(self, layers=layers)
+        faults = dict.fromkeys(v for r in (self, *others) for v in r._faults)
+        return dataclasses.replace(self, layers=layers, _faults=tuple(faults))
 
     def to_dict(self, prefix: str = "") -> dict[str, Any]:
         """A flat dict of Python numbers for a logger, with keys like "0_relu/dead"."""

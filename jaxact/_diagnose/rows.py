@@ -13,6 +13,7 @@ from jaxact._diagnose.plan import Plan, Site
 from jaxact._jaxpr import places
 from jaxact._jaxpr.flat import follow
 from jaxact._jaxpr.programs import Jaxpr
+from jaxact._rewrite.layers import Layer
 from jaxact._rewrite.rewriter import Notes
 from jaxact._rewrite.swap import obstacle
 
@@ -21,7 +22,8 @@ def rows(
     jaxpr: Jaxpr, plan: Plan, notes: Notes, threshold: float, has_mask: bool
 ) -> Iterator[LayerReport]:
     """The layers that ran, in order. The plan may stem from another, equal trace."""
-    known, whole = {}, {}
+    known: dict[Layer, dict[str, Any]] = {}
+    whole = {}
     for layer, site in plan.sites.items():
         masked = site.fit is not None if has_mask else None
         known[layer] = _describe(jaxpr, plan, site) | {"masked": masked}
@@ -35,7 +37,7 @@ def rows(
         if not batches.counts.any():
             continue
         with np.errstate(all="ignore"):
-            summary = batches.pooled(len(site.units))
+            summary = batches.pooled(len(site.unit_axes))
             # One part is enough for narrower numbers, which are in float64 here.
             is_wide = np.dtype(layer.last.outputs[0].dtype).itemsize > 4
             stats = summary.stats(threshold, PARTS if is_wide else 1)
@@ -65,7 +67,7 @@ def _describe(jaxpr: Jaxpr, plan: Plan, site: Site) -> dict[str, Any]:
         "scope": plan.survey.scope(layer, jaxpr),
         "shape": layer.source.shape,
         "dtype": str(found.x.dtype),
-        "unit_axes": site.units,
+        "unit_axes": site.unit_axes,
         "units_guessed": site.guessed,
         "_replacement": repr(found.match.function) if found.match else "",
         "_can_swap": found.formula is not None and not obstacle(layer),

@@ -19,8 +19,10 @@ METRICS = (
 # mean, and of that mean's square. Only a sum over batches makes the last say anything.
 OUTPUT, SIZE, SLOPE, SPREAD, SQUARE = range(5)
 # The rows of `counts`. The non-finite entries are counted, not the finite, so that
-# rounding cannot invent any. A stuck entry is saturated and not 0. ROOTS sums √|y|.
-ALL, BROKEN, ALIVE, SATURATED, STUCK, ZERO, NAN_SLOPES, LOST_SLOPES, ROOTS = range(9)
+# rounding cannot invent any. The last three sum √|y|, |slope|, and the true |slope| of
+# the entries that lost theirs.
+ALL, BROKEN, ALIVE, SATURATED, STUCK, ZERO, NAN_SLOPES, LOST_SLOPES = range(8)
+ROOTS, KEPT_SIZE, LOST_SIZE = range(8, 11)
 
 
 def ratio(top: Any, count: Any) -> Any:
@@ -195,7 +197,7 @@ class ActivationStats:
 
     @property
     def stuck(self) -> Any:
-        """The share of entries that are saturated with an output other than 0."""
+        """The share of entries that are saturated, but for a rectifier's off side."""
         return ratio(self._total(STUCK), self._total(ALL))
 
     @property
@@ -205,8 +207,14 @@ class ActivationStats:
 
     @property
     def examples(self) -> Any:
-        """How many entries each unit has had."""
-        return self._count(ALL)[..., 0]
+        """How many entries each unit has had; among experts, the busiest one's."""
+        return self._count(ALL).max(-1)
+
+    @property
+    def firing_rate(self) -> Any:
+        """For each unit, the share of its examples on which its slope is not zero."""
+        rate = ratio(self._count(ALIVE), self._count(ALL))
+        return rate.reshape(*rate.shape[:-1], *self.unit_shape)
 
     def to_dict(self, prefix: str = "") -> dict[str, Any]:
         """A flat dict for a logger: of Python numbers, or under `jit` of arrays."""

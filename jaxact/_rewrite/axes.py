@@ -6,8 +6,11 @@ import itertools
 import math
 from collections.abc import Hashable, Sequence
 
-from jaxact._jaxpr.flat import Op
+from jaxact._jaxpr.flat import Op, Value
 from jaxact._rewrite.operations import REDUCTIONS
+
+# The operations that reorder an axis, each with the parameter that names it.
+_SORTS = {"sort": "dimension", "top_k": "axis", "approx_top_k": "reduction_dimension"}
 
 
 class Counts(enum.IntEnum):
@@ -28,6 +31,8 @@ class Axis:
         mask_axis: The axis of `example_mask` that runs along it.
         age: When it became an axis of units.
         guessed: It counts units only if a guess at a product's weights was right.
+        is_shuffled: It has been sorted, so an index is another unit in each example.
+        groups: For the rows of a `ragged_dot`, how many of them each expert has.
         read_as: The units that it counts for the first weights to read it.
         parts: The sizes and axes that a reshape merged into it, for another to undo.
     """
@@ -38,6 +43,8 @@ class Axis:
     mask_axis: int | None = None
     age: int = 0
     guessed: bool = False
+    is_shuffled: bool = False
+    groups: Value | None = None
     read_as: "Axis | None" = None
     parts: tuple[tuple[int, "Axis | None"], ...] = ()
 
@@ -56,6 +63,12 @@ def is_units(axis: Axis | None) -> bool:
 
 def without_units(axis: Axis | None) -> Axis | None:
     return Axis(mask_axis=axis.mask_axis) if axis and is_units(axis) else axis
+
+
+def doubted(axis: Axis | None) -> Axis | None:
+    if axis is None or not is_units(axis):
+        return axis
+    return dataclasses.replace(axis, guessed=True, read_as=None)
 
 
 def prevailing(axes: Sequence[Axis | None]) -> Axis | None:
@@ -91,6 +104,11 @@ def moved(op: Op, operands: Sequence[Axes], shape: tuple[int, ...]) -> Axes:
     if op.kind in REDUCTIONS or op.kind == "squeeze":
         gone = params["dimensions" if op.kind == "squeeze" else "axes"]
         return tuple(axis for n, axis in enumerate(old) if n not in gone)
+    if op.kind in _SORTS:
+        along = params[_SORTS[op.kind]] % len(old)
+        # Sorted examples are still examples, but no mask fits them any more.
+        new = Axis(Counts.UNITS, is_shuffled=True) if is_units(old[along]) else Axis()
+        return (*old[:along], new, *old[along + 1 :])
     if op.kind == "stack":
         stacked = [prevailing(axes) for axes in zip(*operands, strict=True)]
         return (*stacked[: params["axis"]], Axis(), *stacked[params["axis"] :])

@@ -72,7 +72,9 @@ def capture(model: Callable[..., Any], /, *layers: str) -> Capturing:
             must not update its state in place.
         layers: The names, scopes or keys of the layers to capture; by default all.
 
-    >>> y, layers = jaxact.capture(lambda x: 2 * jax.nn.relu(x + 1))(jnp.array([-3.0, 1]))
+    >>> def model(x):
+    ...     return 2 * jax.nn.relu(x + 1)
+    >>> y, layers = jaxact.capture(model)(jnp.array([-3.0, 1.0]))
     >>> print(layers["0_relu"].x, layers["0_relu"].y, y)
     [-2.  2.] [0. 2.] [0. 4.]
     """

@@ -93,7 +93,7 @@ def _is_maximum(value: Value, regions: Regions) -> bool:
 
 
 def _normalizes(statistic: Value, regions: Regions) -> bool:
-    """Whether it goes on to a divisor, a root or a logarithm, while it is a statistic."""
+    """Whether it goes on to a divisor, a root or a logarithm before it is spread."""
     waiting, seen = [statistic], {statistic}
     while waiting:
         value = waiting.pop()

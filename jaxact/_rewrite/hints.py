@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 WEIGHTS, UNKNOWN, DATA = -1, 0, 1
-_WORDS = {
-    WEIGHTS: r"w[a-z]?|weights?|kernels?|bias(es)?|params?|parameters|variables|theta",
-    DATA: r"xs?|inputs?|batch|data|images?|tokens|features|obs|observations?",
-}
+_WEIGHTS = r"w[a-z]?|weights?|kernels?|bias(es)?|params?|parameters|variables|theta"
+_DATA = r"xs?|inputs?|batch|data|images?|tokens|features|obs|observations?"
 
 
 def hint_of(names: Iterable[str]) -> int:
@@ -21,10 +19,10 @@ def hint_of(names: Iterable[str]) -> int:
 @functools.lru_cache(maxsize=1024)
 def _meaning(name: str) -> int:
     words = re.findall("[a-z]+", name.lower())
-    for meaning, pattern in _WORDS.items():  # So `input_weights` holds weights.
-        if any(re.fullmatch(pattern, word) for word in words):
-            return meaning
-    return UNKNOWN
+    if any(re.fullmatch(_WEIGHTS, word) for word in words):
+        return WEIGHTS
+    # The last word says what it is, so `input_proj` is no input.
+    return DATA if words and re.fullmatch(_DATA, words[-1]) else UNKNOWN
 
 
 def positional_names(model: Callable[..., Any]) -> dict[int, str]:

@@ -18,12 +18,12 @@ from jaxact._rewrite.functions import FORMULA, Found, excuse, functions, gate_of
 from jaxact._rewrite.hints import UNKNOWN
 from jaxact._rewrite.origins import Origin, Origins
 from jaxact._rewrite.regions import Regions
+from jaxact._rewrite.rewriter import can_rebuild
 from jaxact._rewrite.slopes import custom_rules
 from jaxact._rewrite.watch import refuse_derivative
 
 GATED = {"silu": "swiglu", "gelu": "geglu", "relu": "reglu", "sigmoid": "glu"}
 _OPAQUE = ("call_exported", "pure_callback", "io_callback")
-_NESTS = ("scan", "while", "cond", "shard_map")  # With calls, these can be rebuilt.
 
 
 class Operand(NamedTuple):
@@ -107,7 +107,7 @@ def summary(skipped: Sequence[Skipped]) -> list[str]:
 
 
 def spread(array: Array, like: Array) -> Array:
-    """Broadcast it. Unlike `broadcast_to`, a sum gives it the sharding of `like` too."""
+    """Unlike `broadcast_to`, a sum gives it the sharding of `like` too."""
     if array.shape == like.shape:
         return array
     return array + jnp.zeros_like(like, array.dtype)
@@ -120,6 +120,8 @@ class Survey:
         rows: In the order in which they run. Those of every branch are counted, so a
             layer's key does not depend on the data.
         skipped: For each non-linear function that is no layer, what it is and where.
+        parts: Those of them that take one array, each with the nests around it.
+        combining: In the same way the operations on several arrays, and the divisions.
     """
 
     def __init__(self, jaxpr: Jaxpr, operands: Sequence[Operand]) -> None:
@@ -128,6 +130,8 @@ class Survey:
         self.origins = Origins()
         self.origins.follow(self.flat, [*map(_origin, self.flat.inputs, operands)])
         self.skipped: list[tuple[str, Path]] = []
+        self.parts: list[tuple[Found, tuple[Op, ...]]] = []
+        self.combining: list[tuple[Op, tuple[Op, ...]]] = []
         self.layers = list(self._search(self.flat, ()))
         runs = [
             (layer, iteration)
@@ -148,7 +152,7 @@ class Survey:
         return [_as_units(axes[n] or Axis()) for n in units or layer.units or [-1]]
 
     def scope(self, layer: Layer, jaxpr: Jaxpr | None = None) -> str:
-        """Its named scopes in this trace or an equal one, or else its weights' module."""
+        """Its named scopes in this trace or an equal one, or its weights' module."""
         nested = [*follow(jaxpr or self.jaxpr, layer.found.path)]
         newest = max(self.unit_axes(layer), key=lambda axis: axis.age)
         return places.scope(nested) or newest.module
@@ -162,9 +166,21 @@ class Survey:
 
     def _search(self, flat: Flat, nests: tuple[Op, ...]) -> Iterator[Layer]:
         regions = Regions(flat, self.origins, self.rules)
+        is_open = all(map(can_rebuild, nests))
+        divisions = (
+            op
+            for op in flat.ops
+            if op.kind == "div"
+            and ops.is_float(op.outputs[0])
+            and not self.origins[op.inputs[1]].is_blank
+        )
+        if is_open:
+            self.combining += [(op, nests) for op in (*regions.combining, *divisions)]
         for found in functions(flat, regions):
             if reason := excuse(found, regions):
                 self.skipped.append((reason, found.path))
+                if is_open:
+                    self.parts.append((found, nests))
             else:
                 yield self._layer(found, gate_of(found, regions), nests)
         for op in regions.combining:
@@ -173,8 +189,8 @@ class Survey:
         for op in flat.ops:
             if op.kind in _OPAQUE and op.outputs and _takes_arrays(op):
                 raise NotImplementedError(
-                    f"jaxact cannot see into the {op.kind}{self._at(op)}, which may run "
-                    "activations. Work on the parts before and after it."
+                    f"jaxact cannot see into the {op.kind}{self._at(op)}, which may "
+                    "run activations. Work on the parts before and after it."
                 )
             if op.kind == "pallas_call":
                 self.skipped.append(("Pallas kernel", op.path))
@@ -183,7 +199,7 @@ class Survey:
 
     def _inside(self, op: Op, nests: tuple[Op, ...]) -> list[Layer]:
         layers = [v for body in op.bodies for v in self._search(body, (*nests, op))]
-        if op.kind in _NESTS or programs.is_call(op.eqn):
+        if can_rebuild(op):
             return layers
         if any(layer.name != FORMULA for layer in layers):
             raise NotImplementedError(
@@ -212,6 +228,11 @@ class Survey:
         """The axes that weights made, or else that weights read. There may be none."""
         made = tuple(n for n, axis in enumerate(axes) if is_units(axis))
         read = tuple(n for n, axis in enumerate(axes) if axis and axis.read_as)
+        are_guesses = all(
+            a.guessed and not a.read_as for a in axes if a and is_units(a)
+        )
+        if read and are_guesses:
+            return read
         if made or read or not (is_mapped and axes):
             return made or read
         # vmap has an order of its own, so the model's result tells the last axis.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxact._activations import DEFINITIONS, identity
 from jaxact._core.configured import Configured
@@ -23,6 +24,7 @@ _STAND_INS = 1.0, 0.25, -0.25
 _TRIALS = 0.3, -0.7, 1.9, -11.0  # Training may take a parameter anywhere.
 _ROUNDED = 1e-4  # Papers and programs give a constant to about so many digits.
 _CANCELLED = 1e-13  # What float64 may lose of a sum such as 1 + tanh(x), times 1 + |x|.
+_UNDERFLOWS = 2.0**-126  # The probes run in float64, and float32 makes 0 of this.
 _MAY_OVERFLOW = 40  # Past this input a formula may fail and still be the same.
 _PLATEAU = 1e4  # Past this input, a function that tends to 0 has got there.
 _EXTRA = 62  # Probes beside the formula's constants, where it may have a seam.
@@ -46,7 +48,7 @@ class Match(NamedTuple):
     def name(self) -> str:
         return self.function.__name__
 
-    def twin(self, x: Any, *parameters: Any) -> Any:
+    def twin(self, x: Array, *parameters: Array) -> Array:
         if self.learned is None:
             return self.function(x)
         name, sign = self.learned
@@ -143,7 +145,7 @@ def _agrees(x: Floats, y: Floats, found: Configured, tolerance: float) -> bool:
     true, *beside = (np.asarray(function(v), np.float64) for v in shifted)
     allowed = tolerance * np.abs(true) + np.abs(beside - true).max(0)
     is_flat = (true == 0) & (np.abs(x) > _PLATEAU)
-    allowed += np.where(is_flat, 0, _CANCELLED * (1 + np.abs(x)))
+    allowed += np.where(is_flat, _UNDERFLOWS, _CANCELLED) * (1 + np.abs(x))
     has_overflowed = ~np.isfinite(y) & (np.abs(x) > _MAY_OVERFLOW)
     agrees = (np.abs(y - true) <= allowed) | has_overflowed | ~np.isfinite(allowed)
     return bool(agrees.all())

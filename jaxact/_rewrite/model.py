@@ -47,6 +47,7 @@ class _Arrays:
     """The arrays in a pytree, apart from its other leaves."""
 
     def __init__(self, tree: Any, is_array: Callable[[Any], bool]) -> None:
+        self.tree: Any
         pairs, self.tree = jax.tree.flatten_with_path(tree)
         self.positions = [n for n, (_, leaf) in enumerate(pairs) if is_array(leaf)]
         self.paths = [pairs[n][0] for n in self.positions]
@@ -182,7 +183,7 @@ def check_callable(tool: str, model: Any, usage: str) -> None:
 
 
 class Transformed(abc.ABC):
-    """A model with edits. It is a pytree of that model, so another tool sees its parts."""
+    """A model with edits. It is a pytree, so that another tool sees its parts."""
 
     tool: str
     read: Reader | None = None

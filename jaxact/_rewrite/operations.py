@@ -30,7 +30,7 @@ def is_declared(eqn: Equation) -> bool:
 
 
 def acts_on_entries(eqn: Equation) -> bool:
-    """Whether it computes each entry apart, or repeats its operand for one that does."""
+    """Whether it computes each entry apart, or only repeats its operand."""
     if programs.is_call(eqn) and programs.bodies(eqn):
         return all(map(acts_on_entries, programs.opened(*programs.bodies(eqn)).eqns))
     return programs.kind(eqn) in ELEMENTWISE or programs.kind(eqn) == "broadcast_in_dim"

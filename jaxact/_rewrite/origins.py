@@ -230,6 +230,9 @@ class Origins(dict[Value, Origin]):
 
     def _ragged(self, op: Op, pair: list[Origin]) -> tuple[int | None, Axes]:
         examples = ax.fresh(op.outputs[0].shape[:-1])
+        if len(examples) == 1:
+            examples = (Axis(groups=op.inputs[2], age=len(self)),)
+        self._read(pair[0].axes[-1], pair[1], -2)
         return 1, (*examples, self._units(pair[1], pair[1].axes[-1]))
 
     def _read(
@@ -267,6 +270,8 @@ class Origins(dict[Value, Origin]):
                 batch[side] = [
                     a and self._units(weights, a, guessed) for a in batch[side]
                 ]
+        elif guessed:
+            free = [[ax.doubted(axis) for axis in axes] for axes in free]
         return side, (*map(ax.prevailing, zip(*batch, strict=True)), *free[0], *free[1])
 
     def _scan(self, op: Op) -> list[Origin]:
@@ -355,45 +360,65 @@ def merged(origins: Sequence[Origin], axes: Axes) -> Origin:
 def _weights_side(
     op: Op, pair: list[Origin], shift: tuple[int, ...]
 ) -> tuple[int | None, bool]:
-    """Which operand of a matrix product holds weights, and whether that is a guess."""
+    """Which operand of a matrix product holds weights, and whether that is a guess.
+
+    None if neither does, as in attention or on a graph. Structure decides: which of
+    them a product made, what is summed over, a bias, and how they got to the model. A
+    name only breaks a tie, and then the answer is a guess.
+    """
+    biased = _biased_side(op, shift)
     if not (pair[0].derived or pair[1].derived):
-        return _first_side(op, pair[0], pair[1], shift)
+        return (biased, False) if biased is not None else _first_side(*pair)
     left, right = ((o.hint != WEIGHTS, o.given, o.derived) for o in pair)
     if left == right:
-        return None, False  # As in attention.
+        return None, False
     side = 0 if left < right else 1
     weights, data = pair[side], pair[1 - side]
-    summed = op.eqn.params["dimension_numbers"][0][1 - side]
-    reads_units = any(ax.is_units(data.axes[n]) for n in summed)
-    # The order `x @ w` says more than a guess does.
-    units = [a for a in data.axes if a and ax.is_units(a) and not (a.guessed and side)]
-    # A graph's adjacency matrix, or a constant one, mixes examples and has no units.
-    may_mix = (weights.given or weights.is_blank) and weights.hint != WEIGHTS
-    return None if may_mix and units and not reads_units else side, False
+    if biased == side:
+        return side, False
+    if not data.derived:  # A product made the weights, if that is what they are.
+        return (side, side == 0) if biased is None else (biased, False)
+    summed = op.eqn.params["dimension_numbers"][0]
+    reads_units = any(ax.is_units(data.axes[n]) for n in summed[1 - side])
+    units = [axis for axis in data.axes if axis and ax.is_units(axis)]
+    if any(axis.guessed for axis in units):
+        # A square matrix may be a graph's. Any other is taken for weights.
+        shape = op.inputs[side].shape
+        size = math.prod(shape[n] for n in summed[side])
+        if shape.count(size) < 2:
+            return side, False
+        return (side, True) if biased is None else (biased, False)
+    if reads_units or not units:
+        return side, False
+    # It leaves the data's units alone. It mixes examples, as a graph's adjacency matrix
+    # does, or it is a layer across them, as in an MLP-Mixer.
+    if biased is not None or weights.is_blank:
+        return None, False
+    return (side if weights.hint == WEIGHTS else None), True
 
 
-def _first_side(
-    op: Op, left: Origin, right: Origin, shift: tuple[int, ...]
-) -> tuple[int, bool]:
-    """The same for two arrays that no product made. A vote above 0 is for `x @ w`."""
-    passed = left.given - right.given
-    named = (right.hint == WEIGHTS) - (left.hint == WEIGHTS)
-    if named > 0 or named + passed > 0 or (not passed and left.hint > right.hint):
-        return 1, False
-    if named + passed < 0:
-        return 0, False
-    # A bias differs between the units, and not between the examples.
+def _biased_side(op: Op, shift: tuple[int, ...]) -> int | None:
+    """A bias differs between the units, and not between the examples."""
     (summed, _), (shared, _) = op.eqn.params["dimension_numbers"]
-    middle = len(left.axes) - len(summed)
+    middle = len(op.inputs[0].shape) - len(summed)
     sides = shift[len(shared) : middle], shift[middle:]
     on_left, on_right = (math.prod(sizes) > 1 for sizes in sides)
-    if on_left != on_right and all(sides) and shift != op.outputs[0].shape:
-        return int(on_right), False
-    if not named and left.hint < right.hint:
-        # Only the data has a name, and a square matrix before it may mix examples.
-        shape = op.inputs[0].shape
-        return 0, math.prod(shape[n] for n in summed) ** 2 == math.prod(shape)
-    return 1, not (right.hint == WEIGHTS or left.is_blank)
+    is_bias = on_left != on_right and all(sides) and shift != op.outputs[0].shape
+    return int(on_right) if is_bias else None
+
+
+def _first_side(left: Origin, right: Origin) -> tuple[int, bool]:
+    """The same for two arrays that no product made, with no bias."""
+    if left.is_blank:
+        return 1, False
+    named = None if left.hint == right.hint else int(right.hint < left.hint)
+    if left.given == right.given:
+        return (1 if named is None else named), True
+    # Data comes as an argument by itself, and usually stands on the left.
+    passed = int(left.given)
+    if named is None:
+        return passed, passed == 0
+    return named, named != passed
 
 
 def _sharded(origin: Origin, spec: Sequence[Hashable]) -> Origin:

@@ -97,7 +97,7 @@ class Regions:
             self.combining.append(op)
 
     def _link_conditions(self, op: Op) -> None:
-        """Conditions on one array are functions of it, as long as they keep its axes."""
+        """Conditions on one array are functions of it, while they keep its axes."""
         conditions = [v for v in op.inputs if not self.origins[v].is_blank]
         if not conditions or (parent := self._common(conditions)) is None:
             return
@@ -117,7 +117,7 @@ class Regions:
         return x
 
     def _variables(self, op: Op) -> list[Value]:
-        """The operands of a linked operation that are functions of its block's input."""
+        """The operands of a linked operation that depend on its block's input."""
         if op.kind in ops.CHOOSING:
             return [v for v in op.inputs if not self.origins[v].is_blank]
         return self.origins.mains(op)
@@ -170,7 +170,7 @@ class Regions:
 
     def after_linear(self, value: Value) -> Iterator[Op | None]:
         """The users of a value, past those that only scale, mask or reshape it."""
-        waiting, seen = [value], set()
+        waiting, seen = [value], set[Op | None]()
         while waiting:
             value = waiting.pop()
             for user in self.users[value] - seen:
@@ -240,7 +240,7 @@ class Regions:
         return not all(map(self.origins.is_linear, block.ops))
 
     def _is_barrier(self, block: Block) -> bool:
-        """Whether it is no part of an activation: a bias, a norm, a reversed gradient."""
+        """Whether it is no part of an activation, as a bias or a reversed gradient."""
         formula = self._formula([block])
         if self._bends(block):
             return formula.sets_its_slope and identify(formula) is IDENTITY

@@ -59,9 +59,9 @@ class Rewriter:
     """Runs `flat` with `edits`.
 
     Args:
-        cuts: How each scan or shard_map divides the mask: by an axis or a PartitionSpec.
-        keeps_rules: False if nothing will differentiate the run. Otherwise the body of a
-            custom derivative has to be run a second time for its notes.
+        cuts: How each scan or shard_map divides the mask, by an axis or a spec.
+        keeps_rules: False if nothing will differentiate the run. Otherwise the body of
+            a custom derivative has to be run a second time for its notes.
     """
 
     def __init__(
@@ -260,12 +260,16 @@ _NESTS = {
 }
 
 
+def can_rebuild(op: Op) -> bool:
+    return op.kind in _NESTS or programs.is_call(op.eqn)
+
+
 def _walk(flat: Flat, is_reached: bool = True) -> Iterator[tuple[Op, bool]]:
     """Every operation, and whether it can be changed without losing a custom rule."""
     for op in flat.ops:
         yield op, is_reached
         for body in op.bodies:
-            is_open = op.kind in _NESTS or programs.is_call(op.eqn)
+            is_open = can_rebuild(op)
             yield from _walk(
                 body, is_reached and is_open and not calls.has_rule(op.eqn)
             )

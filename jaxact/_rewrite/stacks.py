@@ -13,9 +13,9 @@ from jaxact._rewrite.layers import Layer, Survey
 class Stacking:
     """What becomes of each leading axis.
 
-    A scan over layers stays in front, since each of its steps is a row. A mesh axis that
-    divides one of `axes` is joined to it. One along which the devices only repeat each
-    other's work is dropped. The rest are batches: steps in time, or devices.
+    A scan over layers stays in front, since each of its steps is a row. A mesh axis
+    that divides one of `axes` is joined to it. One along which the devices only repeat
+    each other's work is dropped. The rest are batches: steps in time, or devices.
 
     Args:
         axes: What is known of the last axes of the notes.

@@ -109,8 +109,8 @@ class Swapped(Transformed):
                 if reason := obstacle(row.layer, plan[row]):
                     at = places.at(survey.nested(row.layer.found.path))
                     raise ValueError(
-                        f"swap: {key!r} selects {row.key}{at}, which cannot be replaced "
-                        f"so, because {reason}. Leave it out, or edit it in the model."
+                        f"swap: {key!r} selects {row.key}{at}, which must stay "
+                        f"because {reason}. Leave it out, or edit it in the model."
                     )
         return {
             row: new
@@ -138,8 +138,8 @@ def swap(
         model: Any function that `jax.jit` can trace, a module, or a module's method. It
             must not update its state in place.
         replacements: For an activation's name, a scope such as "encoder/mlp", or a
-            layer's key such as "3_tanh", the function to put there, or its name. Without
-            this, each activation that jaxact has becomes jaxact's own.
+            layer's key such as "3_tanh", the function to put there, or its name.
+            By default each activation that jaxact has becomes jaxact's own.
 
     >>> def model(x):
     ...     return jnp.maximum(x, 0)
@@ -151,8 +151,8 @@ def swap(
     if not isinstance(replacements, Mapping):
         raise TypeError(
             "swap: `replacements` must be a dict such as {'relu': 'gelu'}, got a "
-            f"{type(replacements).__name__}. Pass the model's arguments to the function "
-            "that swap returns."
+            f"{type(replacements).__name__}. Pass the model's arguments to the "
+            "function that swap returns."
         )
     check_keys("swap", replacements)
     for new in replacements.values():
@@ -272,7 +272,7 @@ def _unit(layer: Layer, new: Any, frame: Frame) -> Array:
     y = new(x)
     if getattr(y, "shape", None) != x.shape:
         raise ValueError(
-            f"swap: {name_of(new)} must return an array of its input's shape {x.shape}, "
+            f"swap: {name_of(new)} must keep its input's shape {x.shape}, "
             f"got {getattr(y, 'shape', type(y).__name__)}."
         )
     up = _up(layer)

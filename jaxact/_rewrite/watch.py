@@ -30,9 +30,9 @@ Reader = Callable[[Definition, dict[str, Any], Array], tuple[Array, ...]]
 
 def refuse_derivative(name: str, **_: Any) -> NoReturn:
     raise NotImplementedError(
-        f"jaxact cannot reach {name}, because the model differentiates through it. Pass "
-        "the forward pass alone, and differentiate the function that you get, as in "
-        "jax.grad(jaxact.swap(network))."
+        f"jaxact cannot reach {name}, because the model differentiates through it. "
+        "Pass the forward pass alone, and differentiate the function that you get, as "
+        "in jax.grad(jaxact.swap(network))."
     )
 
 
@@ -100,5 +100,9 @@ class Watch:
             name=definition.name,
             built_in=built_in,
             is_gated=len(inputs) > 1,
+            domains=tuple(
+                (name, definition.arguments[name].domain.description)
+                for name in definition.parameters
+            ),
         )
         return marked

@@ -12,7 +12,8 @@ _NAMED = 24  # the most layers whose names fit under the axis
 def diagnosis(report: Diagnosis, *, ax: Given = None) -> Figure:
     """Draw each layer's dead, saturated and dormant shares, and its signal's size.
 
-    A red band marks a layer with non-finite outputs.
+    A red band marks a layer with non-finite outputs, and a question mark one whose
+    units are a guess.
 
     Args:
         report: What `jaxact.diagnose` returned.
@@ -45,6 +46,9 @@ def diagnosis(report: Diagnosis, *, ax: Given = None) -> Figure:
         signal.set_xticks(range(len(layers)), names, rotation=45, ha="right")
     else:
         signal.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for n, layer in enumerate(layers):
+        if layer.units_guessed:
+            shares.annotate("?", (n, layer.dead), (5, 3), textcoords="offset points")
     for axes in shares, signal:
         for n in (n for n, layer in enumerate(layers) if layer.non_finite):
             axes.axvspan(n - 0.5, n + 0.5, color="red", alpha=0.15, linewidth=0)

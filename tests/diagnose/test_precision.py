@@ -39,6 +39,15 @@ def test_one_lost_slope_in_a_hundred_is_a_finding(lost, expected):
     assert jaxact.diagnose(jaxact.tanh, x).layers[0].lost_slopes == 0
 
 
+def test_a_precision_finding_says_how_much_of_the_slope_was_lost():
+    x = jnp.zeros(X.shape, jnp.bfloat16).at[:25].set(3.5)
+    share = 100 / (1 + np.cosh(3.5) ** 2)
+    assert (
+        f"{share:.2g}% of the summed"
+        in jaxact.diagnose(jnp.tanh, x).findings[0].message
+    )
+
+
 def test_a_slope_that_the_dtype_cannot_hold_is_not_lost():
     x = jnp.full((2, 2), 30, jnp.float16)
     assert jaxact.diagnose(jnp.tanh, x).layers[0].lost_slopes == 0

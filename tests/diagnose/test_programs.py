@@ -274,7 +274,7 @@ def test_loops_without_activations_are_just_run():
 
 
 def test_under_jit_it_points_to_monitor():
-    with pytest.raises(TypeError, match="jaxact.monitor"):
+    with pytest.raises(TypeError, match="monitor"):
         jax.jit(lambda x: jaxact.diagnose(model, x))(X)
 
 

@@ -128,11 +128,39 @@ def test_a_quarter_of_the_entries_must_be_saturated_for_a_finding(stuck, expecte
     assert [f.kind for f in jaxact.diagnose(jaxact.tanh, x).findings] == expected
 
 
-@pytest.mark.parametrize(("off", "expected"), [(94, []), (96, ["saturated"])])
-def test_a_rectifier_may_be_off_on_most_of_its_inputs(off, expected):
+@pytest.mark.parametrize(("off", "expected"), [(97, []), (100, ["saturated"])])
+@pytest.mark.parametrize(
+    "f", [jax.nn.softplus, pytest.param(jax.nn.gelu, marks=pytest.mark.slow)]
+)
+def test_a_rectifier_may_be_off_on_almost_all_its_inputs(f, off, expected):
     x = np.ones((100, 4), np.float32)
-    x[:off] = -1
-    assert [f.kind for f in jaxact.diagnose(jaxact.relu, x).findings] == expected
+    x[:off] = -4.7
+    assert [finding.kind for finding in jaxact.diagnose(f, x).findings] == expected
+
+
+@pytest.mark.parametrize(("rare", "is_settled"), [(3, True), (4, False)])
+def test_silent_units_are_not_settled_beside_rare_ones(rare, is_settled):
+    x = np.ones((40, 100), np.float32)
+    x[:, : 40 + rare] = -1
+    x[:2, 40 : 40 + rare] = 1
+    report = jaxact.diagnose(jaxact.relu, x)
+    (finding,) = report.findings
+    assert ("learning rate" in finding.cure) == is_settled
+    assert (f"{rare} units fired only once or twice" in finding.message) != is_settled
+    np.testing.assert_allclose(report.layers[0].firing_rate, (x > 0).mean(0))
+
+
+def test_a_merged_report_has_the_extremes_of_all_batches():
+    first, second = (jaxact.diagnose(jaxact.relu, x) for x in (0 * X + 1, X))
+    (layer,) = first.merge(second).layers
+    assert (layer.min, layer.max) == (0, X.max())
+
+
+def test_the_picture_marks_guessed_units():
+    report = jaxact.diagnose(lambda a, b: jax.nn.relu(a @ b), X, X[:6])
+    assert [
+        text.get_text() for text in jaxact.plot.diagnosis(report).axes[0].texts
+    ] == ["?"]
 
 
 @pytest.mark.parametrize("examples", [31, 32])

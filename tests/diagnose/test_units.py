@@ -48,30 +48,25 @@ ROWS = abs(W[:4]) * np.float32([[1], [-1], [-1], [-1]])  # Three dead units of f
 
 
 @pytest.mark.parametrize(
-    ("model", "args"),
+    ("model", "args", "is_guess"),
     [
-        (lambda w, x: jax.nn.relu(w @ x), (ROWS, COLUMNS)),
-        (lambda W_in, h: jax.nn.relu(W_in @ h), (ROWS, COLUMNS)),
-        (lambda a, inputs: jax.nn.relu(a @ inputs), (ROWS, COLUMNS)),
-        (
-            lambda d: jax.nn.relu(d["kernel"] @ d["z"]),
-            ({"kernel": ROWS, "z": COLUMNS},),
-        ),
-        (
-            lambda a, b, c: jax.nn.relu(a @ b + c),
-            (ROWS, COLUMNS, np.zeros((4, 1), "f")),
-        ),
-        (jax.jit(lambda w, x: jax.nn.relu(w @ x)), (ROWS, COLUMNS)),
-        (lambda w: jax.nn.relu(COLUMNS.T @ w), (ROWS.T,)),
-        (lambda x, a: jax.nn.relu(x @ a), (COLUMNS.T, ROWS.T)),
-        (lambda a, b: jax.nn.relu(a @ b) @ W[:4], (COLUMNS.T, ROWS.T)),
+        (lambda w, x: jax.nn.relu(w @ x), (ROWS, COLUMNS), True),
+        (lambda W_in, h: jax.nn.relu(W_in @ h), (ROWS, COLUMNS), True),
+        (lambda a, inputs: jax.nn.relu(a @ inputs), (ROWS, COLUMNS), True),
+        (jax.jit(lambda w, x: jax.nn.relu(w @ x)), (ROWS, COLUMNS), True),
+        (lambda w: jax.nn.relu(COLUMNS.T @ w), (ROWS.T,), True),
+        (lambda input_proj, h: jax.nn.relu(h @ input_proj), (ROWS.T, COLUMNS.T), True),
+        (lambda a, b, c: jax.nn.relu(a @ b + c), (ROWS, COLUMNS, 0 * W[:4, :1]), False),
+        (lambda a, b: jax.nn.relu(a @ b) @ W[:4], (COLUMNS.T, ROWS.T), False),
     ],
 )
 @pytest.mark.slow
-def test_names_and_biases_tell_the_weights(model, args):
+def test_structure_tells_the_weights_and_a_name_only_breaks_a_tie(
+    model, args, is_guess
+):
     (layer,) = jaxact.diagnose(model, *args).layers
     assert_relu(layer, ROWS @ COLUMNS, axis=0)
-    assert (layer.dead, layer.units_guessed) == (0.75, False)
+    assert (layer.dead, layer.units_guessed) == (0.75, is_guess)
 
 
 def test_a_keyword_has_a_name_too():
@@ -92,7 +87,7 @@ def test_a_keyword_has_a_name_too():
 def test_the_report_says_where_it_had_to_guess(model, args):
     report = jaxact.diagnose(model, *args)
     assert report.layers[0].units_guessed
-    assert report.findings[0].kind == "unknown_units"
+    assert [finding.kind for finding in report.findings] == ["unknown_units"]
     assert "%?" in str(report)
     assert not jaxact.diagnose(model, *args, unit_axis=0).layers[0].units_guessed
 
@@ -158,10 +153,10 @@ def test_a_dead_expert_is_named(relu, count):
     weights, bias = normal(count, 6, 6, seed=2), np.zeros((count, 6), np.float32)
     bias[2] = -50
 
-    def experts(weights, bias, x):
-        return jax.vmap(lambda w, b: relu(x @ w + b) @ w)(weights, bias).sum(0)
+    def experts(params, x):
+        return jax.vmap(lambda w, b: relu(x @ w + b) @ w)(*params).sum(0)
 
-    report = jaxact.diagnose(experts, weights, bias, X)
+    report = jaxact.diagnose(experts, (weights, bias), X)
     assert (report.layers[0].dead, report.layers[0].dead_experts) == (1 / count, [2])
     assert "expert 2" in report.findings[0].message
 

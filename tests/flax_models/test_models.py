@@ -95,7 +95,7 @@ def test_diagnose_leaves_nnx_state_as_it_was():
     before = state()
     forms = model, model.__call__, functools.partial(nnx.Sequential.__call__, model)
     layers = [jaxact.diagnose(form, X).layers[0] for form in forms]
-    with pytest.raises(Exception, match="Pass the module as an argument"):
+    with pytest.raises(ValueError, match="Pass the module as an argument"):
         jaxact.diagnose(lambda x: model(x), X)
     assert state() == before
     y = model(X)

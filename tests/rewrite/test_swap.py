@@ -38,7 +38,14 @@ def kinds(f):
         models.over_layers,
         *(
             pytest.param(getattr(models, name), marks=slow)
-            for name in ["compiled", "over_time", "branching", "checkpointed", "mapped", "sharded"]
+            for name in [
+                "compiled",
+                "over_time",
+                "branching",
+                "checkpointed",
+                "mapped",
+                "sharded",
+            ]
         ),
     ],
 )
