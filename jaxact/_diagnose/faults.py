@@ -78,11 +78,13 @@ def checks(survey: Survey) -> dict[Op, Check]:
         slopes = [function.x] if formula and not is_layer else []
         curves = [op.kind for op in own if op.kind in CURVES]
         name = function.name if function.match or not curves else curves[-1]
+        if formula and any(rule.jaxpr is None for rule in formula.rules.values()):
+            slopes = []
         if _is_reached(survey, function.x, nests):
             found[function.last] = Check(name, own, operands, slopes, function.path)
     covered = {op for check in found.values() for op in check.ops}
     for op, nests in survey.combining:
-        may_fail = op.kind in (*CURVES, "div") or ops.has_own_slope(op.eqn)
+        may_fail = op.kind in (*CURVES, "div")
         if may_fail and op not in covered and _is_reached(survey, op.outputs[0], nests):
             is_division = op.kind == "div"  # Its slope fails where its value does.
             slopes = [] if is_division else [*filter(ops.is_float, op.inputs)]

@@ -19,6 +19,7 @@ from jaxact._diagnose.stats import DORMANT_THRESHOLD
 from jaxact._jaxpr import programs
 from jaxact._jaxpr.fingerprint import Key, fingerprint, structure
 from jaxact._jaxpr.flat import Op
+from jaxact._rewrite import state
 from jaxact._rewrite.layers import Survey
 from jaxact._rewrite.model import check_callable, trace
 from jaxact._rewrite.operations import is_float
@@ -67,9 +68,7 @@ def diagnose(
     shape = None if mask is None else mask.shape
     call = trace(model, args, kwargs, reading.read, shape, undoes_all=True)
     jaxpr = call.jaxpr
-    operands = [
-        jax.new_ref(v[...]) if isinstance(v, jax.Ref) else v for v in call.operands
-    ]
+    operands = [*map(state.detached, call.operands)]
     with jax.disable_jit(False):
         rules = tuple(fingerprint(rule.jaxpr) for rule in custom_rules(jaxpr).values())
         key = structure(jaxpr), rules, call.known, unit_axis, shape
@@ -104,7 +103,7 @@ def _prepare(key: Any) -> tuple[Plan, dict[Op, faults.Check], Any]:
     *_, known, unit_axis, shape = key.value
     survey = Survey(key.alive, known)
     plan, checks = Plan(survey, unit_axis, shape), faults.checks(survey)
-    both = faults.with_checks(edits(plan), checks)
+    both = faults.with_checks(edits(plan, counts_lost=True), checks)
 
     def measured(operands: list[Any], mask: Any) -> Any:
         rewriter = Rewriter(survey.flat, both, plan.cuts, keeps_rules=False)

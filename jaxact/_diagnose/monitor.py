@@ -15,7 +15,7 @@ from jaxact._diagnose.measure import Summary, UnitAxis, check_options, summarize
 from jaxact._diagnose.plan import Plan, Site
 from jaxact._diagnose.stats import DORMANT_THRESHOLD, ActivationStats
 from jaxact._diagnose.tails import Tails, tails_of
-from jaxact._jaxpr.flat import Value, Values
+from jaxact._jaxpr.flat import Op, Value, Values
 from jaxact._probe.run import value_and_slope
 from jaxact._probe.target import Activation
 from jaxact._rewrite.layers import Survey, spread
@@ -92,12 +92,12 @@ def monitor(
     )
 
 
-def edits(plan: Plan) -> dict[Any, Edit]:
-    """Each notes a layer's `Summary`."""
+def edits(plan: Plan, counts_lost: bool = False) -> dict[Op, Edit]:
+    """Each notes a layer's `Summary`. Only a report shows lost slopes, which cost."""
     return {
         layer.last: Edit(
             _needs(site),
-            functools.partial(_measure, site),
+            functools.partial(_measure, site, counts_lost),
             fold=functools.partial(_fold, len(site.unit_axes)),
         )
         for layer, site in plan.sites.items()
@@ -126,7 +126,7 @@ def _needs(site: Site) -> list[Value]:
     return [*own, site.layer.last.outputs[0], *site.guards, *counts]
 
 
-def _measure(site: Site, frame: Frame) -> Summary:
+def _measure(site: Site, counts_lost: bool, frame: Frame) -> Summary:
     values = Values({v: lax.stop_gradient(frame.values[v]) for v in _needs(site)})
     mask = site.fit and site.fit.apply(frame.mask)
     for condition, fit in site.guards.items():
@@ -147,6 +147,7 @@ def _measure(site: Site, frame: Frame) -> Summary:
         else:
             exact = functools.partial(formula.widened, parameters)
             *tails, true = _reference(exact, x)
+    true = true if counts_lost else None
 
     def within(mask: Array | None) -> Summary:
         found: Summary = summarize(x, y, slope, Tails(*tails), site.units, mask, true)

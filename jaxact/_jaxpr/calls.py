@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from jaxact._jaxpr import programs
-from jaxact._jaxpr.programs import Equation
+from jaxact._jaxpr.programs import Equation, Jaxpr
 
 
 def _shardings(eqn: Equation, side: str) -> list[Any]:
@@ -32,6 +32,35 @@ def has_rule(eqn: Equation) -> bool:
     return programs.kind(eqn) in (*programs.CUSTOM, programs.HIGH) and (
         not is_checkpoint(eqn)
     )
+
+
+def sources(jaxpr: Jaxpr) -> list[int | None]:
+    """For each result, the index of the operand that it is, if it is only passed on."""
+    jaxpr = programs.opened(jaxpr)
+    known: dict[Any, int | None] = {v: n for n, v in enumerate(jaxpr.invars)}
+
+    def source(atom: Any) -> int | None:
+        return None if programs.is_literal(atom) else known.get(atom)
+
+    for eqn in jaxpr.eqns:
+        for result, n in zip(eqn.outvars, _passed_on(eqn), strict=False):
+            known[result] = None if n is None else source(eqn.invars[n])
+    return [*map(source, jaxpr.outvars)]
+
+
+def _passed_on(eqn: Equation) -> list[int | None]:
+    bodies = programs.bodies(eqn)
+    if bodies and programs.is_call(eqn) and not has_rule(eqn):
+        return sources(bodies[0])
+    if programs.kind(eqn) != "scan":
+        return []
+    scan = programs.read_scan(eqn)
+    _, carry, scanned = scan.operands([*range(len(eqn.invars))])
+    ends, stacked = scan.results(sources(bodies[0]))
+    return [
+        *(n if n == start else None for n, start in zip(ends, carry, strict=True)),
+        *(n if n in scanned else None for n in stacked),
+    ]
 
 
 def like(eqn: Equation, body: Callable[..., Any]) -> Callable[..., Any]:

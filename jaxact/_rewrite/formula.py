@@ -158,6 +158,8 @@ def _aligned(arrays: list[Array], axis: int, eqn: Equation) -> list[Array]:
 
 def backward_pass(rule: Rule) -> Flat | None:
     """A rule as a flat program. None if it is not elementwise, or reads more."""
+    if rule.jaxpr is None:
+        return None
     flat = flatten(rule.jaxpr, lambda eqn: False)
     flat.ops = needed(flat.ops, flat.outputs)
     is_closed = not programs.constants(rule.jaxpr)

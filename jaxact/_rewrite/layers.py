@@ -188,14 +188,20 @@ class Survey:
                 self.skipped.append(("function of several arrays", op.path))
         for op in flat.ops:
             if op.kind in _OPAQUE and op.outputs and _takes_arrays(op):
-                raise NotImplementedError(
-                    f"jaxact cannot see into the {op.kind}{self._at(op)}, which may "
-                    "run activations. Work on the parts before and after it."
-                )
+                self._opaque(op)
             if op.kind == "pallas_call":
                 self.skipped.append(("Pallas kernel", op.path))
             if op.bodies:
                 yield from self._inside(op, nests)
+
+    def _opaque(self, op: Op) -> None:
+        # Equinox raises its errors through callbacks, so each diffrax solver has some.
+        if places.author(self.nested(op.path)) != "equinox":
+            raise NotImplementedError(
+                f"jaxact cannot see into the {op.kind}{self._at(op)}, which may run "
+                "activations. Work on the parts before and after it."
+            )
+        self.skipped.append(("callback of Equinox", op.path))
 
     def _inside(self, op: Op, nests: tuple[Op, ...]) -> list[Layer]:
         layers = [v for body in op.bodies for v in self._search(body, (*nests, op))]

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxact._core.activation import watcher
 from jaxact._core.naming import name_of
-from jaxact._jaxpr import programs
+from jaxact._jaxpr import calls, programs
 from jaxact._jaxpr.fingerprint import structure
 from jaxact._jaxpr.programs import Jaxpr
 from jaxact._rewrite import state
@@ -78,12 +78,13 @@ def trace(
     given = _Arrays((_as_tree(model), args, kwargs), _is_array)
     results: list[_Arrays] = []
     updated: list[str] = []
+    assigned: dict[int, Any] = {}
 
     def traced_model(arrays: list[Any]) -> list[Any]:
         # Modules are rebuilt around the tracers, so the model updates only a copy.
         f, args, kwargs = copy = given.around(arrays)
         try:
-            result = f(*args, **kwargs)
+            returned = f(*args, **kwargs)
         except Exception as error:
             if type(error).__name__ != "TraceContextError":
                 raise
@@ -92,9 +93,16 @@ def trace(
                 "cannot copy. Pass the module as an argument, as in "
                 "diagnose(lambda module, x: module(x), module, x)."
             ) from error
-        updated.extend(_changes(given, arrays, _Arrays(copy, _is_array)))
-        results.append(_Arrays(result, lambda leaf: isinstance(leaf, jax.Array)))
-        return results[0].arrays
+        after = _Arrays(copy, _is_array)
+        if after.tree != given.tree or any(
+            map(operator.is_not, after.others, given.others)
+        ):
+            updated.append("an attribute")
+        elif not undoes_all:
+            pairs = enumerate(zip(arrays, after.arrays, strict=True))
+            assigned.update({n: new for n, (old, new) in pairs if new is not old})
+        results.append(_Arrays(returned, lambda leaf: isinstance(leaf, jax.Array)))
+        return [*results[0].arrays, *assigned.values()]
 
     # A tool around this one may need more from the markers.
     outer = watcher.value.read if isinstance(watcher.value, Watch) else None
@@ -104,29 +112,26 @@ def trace(
         jax.disable_jit(False),
     ):
         jaxpr = jax.make_jaxpr(traced_model)(given.arrays)
-    results[0].arrays = []  # They are tracers of a trace that has ended.
+    count, results[0].arrays = len(results[0].arrays), []  # Their trace has ended.
+    # NNX's own transformations assign each array again, even if they only pass it on.
+    for n, source in zip(
+        assigned, calls.sources(jaxpr)[count:] if assigned else (), strict=True
+    ):
+        if source != n:
+            updated.append(f"`{_name(given.paths[n])}`")
+    assigned.clear()
+
+    def result(outputs: list[Any]) -> Any:
+        return results[0].around(outputs[:count])
+
     known = (Operand(),) * len(jaxpr.consts) + _describe(model, given, mask)
     operands = [*jaxpr.consts, *given.arrays]
-    return Trace(jaxpr, operands, known, results[0].around, [*updated, *leaked, ""][0])
+    return Trace(jaxpr, operands, known, result, [*updated, *leaked, ""][0])
 
 
 def _is_array(leaf: Any) -> bool:
     is_numpy = isinstance(leaf, np.ndarray) and leaf.dtype.kind not in "OSUMm"
     return is_numpy or isinstance(leaf, jax.Array | jax.Ref)
-
-
-def _changes(given: _Arrays, tracers: list[Any], after: _Arrays) -> list[str]:
-    """What the model has changed in its copy of itself and of its arguments."""
-    before = dict(zip(given.paths, tracers, strict=True))
-    changed = [
-        f"`{_name(path)}`"
-        for path, array in zip(after.paths, after.arrays, strict=True)
-        if before.get(path) is not array
-    ]
-    is_same = after.tree == given.tree and all(
-        map(operator.is_, after.others, given.others)
-    )
-    return changed or ([] if is_same else ["an attribute"])
 
 
 def _as_tree(model: Any) -> Any:

@@ -17,10 +17,11 @@ class Rule(NamedTuple):
 
     Attributes:
         jaxpr: From the function's operands and a cotangent, to those of `positions`.
+            None if the function refuses to be differentiated.
         positions: The float operands that have the shape of the result.
     """
 
-    jaxpr: Jaxpr
+    jaxpr: Jaxpr | None
     positions: list[int]
 
 
@@ -73,7 +74,10 @@ def _rule(eqn: Equation) -> Rule:
 
         return jax.vjp(function, {n: operands[n] for n in positions})[1](cotangent)
 
-    return Rule(jax.make_jaxpr(pulled_back)(types, result.to_ct_aval()), positions)
+    try:
+        return Rule(jax.make_jaxpr(pulled_back)(types, result.to_ct_aval()), positions)
+    except Exception:  # A rule may be there only to raise, as some of Equinox's are.
+        return Rule(None, positions)
 
 
 def _is_jax_relu(eqn: Equation) -> bool:

@@ -57,6 +57,18 @@ def kept(roots: list[Any], undoes_all: bool) -> Iterator[list[str]]:
             getattr(base, "extend" if base is list else "update")(now, then)
 
 
+def detached(operand: Any) -> Any:
+    """A copy, if it is an operand that a program can assign to as it runs."""
+    if isinstance(operand, jax.Ref):
+        return jax.new_ref(operand[...])
+    if type(operand).__name__ != "HijaxVariable":
+        return operand
+    clone = object.__new__(type(operand))  # Flax's own copy would be a plain variable.
+    for slot in type(operand).__slots__:
+        object.__setattr__(clone, slot, object.__getattribute__(operand, slot))
+    return clone
+
+
 def _same(now: Any, then: Any) -> bool:
     return [*map(id, _contents(now))] == [*map(id, _contents(then))]
 

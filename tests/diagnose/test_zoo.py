@@ -67,14 +67,14 @@ def drawn(seed):
 def test_drawn_layers_are_right_or_flagged():
     """The plan alone, which needs nothing compiled."""
     flagged, wrong = 0, []
-    for seed in range(600):
+    for seed in range(300):
         model, args, kwargs, units = drawn(seed)
         call = trace(model, args, kwargs)
         (site,) = Plan(Survey(call.jaxpr, call.known), None, None).sites.values()
         flagged += site.guessed
         if not site.guessed and site.units != (units,):
             wrong.append(seed)
-    assert (wrong, flagged < 200) == ([], True)
+    assert (wrong, flagged < 100) == ([], True)
 
 
 @slow

@@ -99,6 +99,23 @@ def test_an_nnx_model_without_updates_trains_as_it_is():
 
 @flax
 @slow
+def test_nnx_transformations_inside_a_model_are_no_updates():
+    from flax import nnx
+
+    layers = nnx.vmap(lambda key: nnx.Linear(6, 6, rngs=nnx.Rngs(key)))(
+        jax.random.split(KEY, 3)
+    )
+
+    def build(f):
+        step = nnx.remat(lambda h, layer: f(layer(h)))
+        return nnx.jit(nnx.scan(step, in_axes=(nnx.Carry, 0), out_axes=nnx.Carry))
+
+    swapped = jaxact.swap(build(nnx.relu), {"relu": jnp.sin})
+    assert_close(swapped(X, layers), build(jnp.sin)(X, layers))
+
+
+@flax
+@slow
 def test_hijax_variables():
     from flax import nnx
 
@@ -111,6 +128,12 @@ def test_hijax_variables():
     assert_close(jaxact.swap(model, {"relu": jnp.sin})(X), build(jnp.sin)(X))
     (layer,) = jaxact.diagnose(model, X).layers
     assert_relu(layer, X @ np.asarray(model.layers[0].kernel[...]))
+    if jax.__version_info__ < (0, 12):  # Later, Flax cannot update them under a trace.
+        with nnx.var_defaults(hijax=True):
+            norm = nnx.BatchNorm(6, rngs=nnx.Rngs(0))
+        jaxact.diagnose(norm, X)
+        jaxact.swap(norm)(X)
+        assert_close(norm.mean[...], X.mean(0) / 100)
 
 
 @slow
