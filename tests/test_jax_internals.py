@@ -14,7 +14,7 @@ from jax.experimental import pallas as pl
 from jax.extend import core
 from jax.interpreters import batching
 
-from jaxact._jaxpr import primitives, programs, state
+from jaxact._jaxpr import calls, primitives, programs, state
 from jaxact._jaxpr.elementwise import ELEMENTWISE
 from jaxact._jaxpr.fingerprint import fingerprint
 from jaxact._jaxpr.flat import Values, flatten, follow
@@ -91,6 +91,38 @@ def test_a_scan_is_read():
 
     (eqn,) = programs.opened(programs.trace(scanned, X[0], X)).eqns
     assert programs.read_scan(eqn) == (2, True, 1, 2)
+
+
+def test_a_while_loop_is_read():
+    def looped(limit, step, x):
+        return lax.while_loop(lambda v: v < limit, lambda v: v + step, x)
+
+    jaxpr = programs.opened(programs.trace(looped, 9.0, 2.0, 0.0))
+    parts = programs.while_operands(jaxpr.eqns[-1], list(jaxpr.eqns[-1].invars))
+    assert parts == tuple([v] for v in jaxpr.invars)
+
+
+def test_calls_are_told_apart():
+    def sort(fn):
+        (eqn,) = programs.opened(jax.make_jaxpr(fn)(X)).eqns
+        assert "cos" in kinds(*programs.bodies(eqn))
+        return calls.is_plain(eqn), calls.is_checkpoint(eqn), calls.has_rule(eqn)
+
+    def root(x):
+        return lax.custom_root(lambda v: v, x, lambda f, x: lax.cos(x), lambda _, y: y)
+
+    placed = jax.sharding.SingleDeviceSharding(jax.devices()[0])
+    assert sort(jax.jit(lax.cos)) == (True, False, False)
+    assert sort(jax.jit(lax.cos, out_shardings=placed)) == (False, False, False)
+    assert sort(jax.checkpoint(lax.cos)) == (False, True, False)
+    assert sort(root) == (False, False, True)
+
+
+def test_what_a_program_only_passes_on_is_seen():
+    def passing(a, b, xs):
+        return lax.scan(jax.checkpoint(lambda c, x: ((c[0], -c[1]), x)), (a, b), xs)
+
+    assert calls.sources(programs.trace(jax.jit(passing), X, X, X)) == [0, None, 2]
 
 
 def test_an_equation_knows_its_line_and_its_scopes():

@@ -21,6 +21,7 @@ _MAXIMA = {"reduce_max", "scatter-max"}
 # These bring a row's statistic back to the row's entries.
 _CARRIERS = {*ops.VIEWS, *ops.ACROSS_DEVICES, "gather", "pmax"}
 _NORMALIZERS = {"rsqrt", "sqrt", "log"}
+_BOUNDS = "relu", "threshold", "hard_tanh"  # What a `maximum` or a `clip` is named.
 
 
 class Found(NamedTuple):
@@ -36,6 +37,11 @@ class Found(NamedTuple):
     @property
     def y(self) -> Value:
         return self.last.outputs[0]
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether it is one of jaxact's gated units."""
+        return self.formula is None and self.last.eqn.params["is_gated"]
 
     @property
     def is_plain(self) -> bool:
@@ -62,7 +68,8 @@ def excuse(found: Found, regions: Regions) -> str | None:
     if found.name == "exponential" and _is_in_softmax(found, regions):
         return "softmax"
     is_normalizer = any(op.kind in _NORMALIZERS for op in own)
-    if x.pooled and (is_normalizer or _normalizes(found.y, regions)):
+    may_be_guard = found.name in (FORMULA, *_BOUNDS)
+    if x.pooled and may_be_guard and (is_normalizer or _normalizes(found.y, regions)):
         return "norm"
     if found.formula is None or found.match is not None:
         return None
@@ -111,6 +118,8 @@ def gate_of(found: Found, regions: Regions) -> Op | None:
     """The multiplication by a second projection, as in silu(x @ v) * (x @ w)."""
     user, *others = regions.users[found.y] or [None]
     if others or user is None or user.kind != "mul":
+        return None
+    if found.is_gated:
         return None
     factors = set(regions.origins.mains(user))
     if found.y not in factors or not (ups := factors - {found.y, found.x}):

@@ -176,9 +176,8 @@ def _is_gated(new: Any) -> bool:
 
 def _up(layer: Layer) -> Value | None:
     """The array that a gated unit scales."""
-    marker = layer.found.last
-    if layer.found.formula is None and marker.eqn.params["is_gated"]:
-        return marker.inputs[2]
+    if layer.found.is_gated:
+        return layer.found.last.inputs[2]
     others = (v for v in layer.last.inputs if v is not layer.found.y)
     return next(others) if layer.gate else None
 

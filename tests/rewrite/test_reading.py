@@ -187,3 +187,15 @@ def test_loops_and_branches_inside_a_shard_map():
 def test_a_gated_unit_gives_its_gate_and_its_product(unit):
     _, layers = jaxact.capture(lambda w, x: unit(x @ w[0], x @ w[1]))(W, X)
     assert_close(layers["0_reglu"][:2], (X @ W[0], relu(X @ W[0]) * (X @ W[1])))
+
+
+@slow
+def test_learned_parameters_and_surrogates_keep_their_gradients():
+    def loss(w, x):
+        h = jaxact.prelu(x @ w[0], w[1, 0])
+        h = jnp.where(h > 0, h, w[1, 1] * h)
+        return jaxact.step(h, surrogate=lambda v: jnp.tanh(w[1, 2] * v)).sum()
+
+    gradient, stats = jax.jit(jax.grad(jaxact.monitor(loss), has_aux=True))(W, X)
+    assert_close(gradient, jax.grad(loss)(W, X))
+    assert [*stats] == ["0_prelu", "1_prelu", "2_step"]
