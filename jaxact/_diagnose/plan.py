@@ -15,8 +15,8 @@ from jaxact._jaxpr import places, programs
 from jaxact._jaxpr.flat import Op, Value
 from jaxact._rewrite.axes import Axes, Axis, Counts, atoms, is_units, prevailing
 from jaxact._rewrite.layers import Layer, Survey
-from jaxact._rewrite.origins import Origin
 from jaxact._rewrite.stacks import Stacking
+from jaxact._rewrite.weights import Origin
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,11 +16,12 @@ from jaxact._rewrite import operations as ops
 from jaxact._rewrite.axes import Axes, Axis, is_units
 from jaxact._rewrite.functions import FORMULA, Found, excuse, functions, gate_of
 from jaxact._rewrite.hints import UNKNOWN
-from jaxact._rewrite.origins import Origin, Origins
+from jaxact._rewrite.origins import Origins
 from jaxact._rewrite.regions import Regions
 from jaxact._rewrite.rewriter import can_rebuild
 from jaxact._rewrite.slopes import custom_rules
 from jaxact._rewrite.watch import refuse_derivative
+from jaxact._rewrite.weights import Origin
 
 GATED = {"silu": "swiglu", "gelu": "geglu", "relu": "reglu", "sigmoid": "glu"}
 _OPAQUE = ("call_exported", "pure_callback", "io_callback")
@@ -189,7 +190,7 @@ class Survey:
         for op in flat.ops:
             if op.kind in _OPAQUE and op.outputs and _takes_arrays(op):
                 self._opaque(op)
-            if op.kind == "pallas_call":
+            if op.kind in ops.KERNELS:
                 self.skipped.append(("Pallas kernel", op.path))
             if op.bodies:
                 yield from self._inside(op, nests)

@@ -10,6 +10,7 @@ from jaxact._jaxpr.programs import Equation
 
 DECLARED = "jaxact.declared"  # The scope of all that a jaxact activation computes.
 MARKER = "jaxact_marker"
+KERNELS = {"pallas_call", "mpmd_map", "core_map"}
 PRODUCTS = {"dot_general", "ragged_dot_general", "conv_general_dilated"}
 REDUCTIONS = {
     *("reduce_sum", "reduce_max", "reduce_min", "reduce_prod"),
@@ -52,7 +53,7 @@ def is_whole(eqn: Equation) -> bool:
     """Whether to leave an equation's bodies unread."""
     if not programs.bodies(eqn):
         return False
-    is_kernel = programs.kind(eqn) == "pallas_call"
+    is_kernel = programs.kind(eqn) in KERNELS
     return is_kernel or is_declared(eqn) or has_own_slope(eqn) or is_polynomial(eqn)
 
 

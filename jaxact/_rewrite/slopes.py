@@ -48,7 +48,7 @@ def _inside(eqn: Equation) -> Rules:
         for n, body in enumerate(programs.bodies(eqn)):
             found.update({(n, *at): rule for at, rule in custom_rules(body).items()})
 
-    if _is_jax_relu(eqn) or programs.kind(eqn) == "pallas_call":
+    if _is_jax_relu(eqn) or programs.kind(eqn) in ops.KERNELS:
         return found
     with programs.as_traced(eqn):
         if ops.has_own_slope(eqn):

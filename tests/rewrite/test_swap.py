@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu
 from jax.sharding import AxisType
 
 import jaxact
@@ -388,13 +389,19 @@ def test_a_compiled_model_is_compiled_once(caplog):
     assert_close(y, models.compiled(SIN)(-W, X))
 
 
-def test_a_kernel_is_listed_and_left():
+def on_a_mesh(kernel, like):
+    is_new = jax.__version_info__ >= (0, 12)
+    make = tpu.TensorCoreMesh if is_new else tpu.create_tensorcore_mesh
+    return pl.kernel(kernel, like, mesh=make(axis_name="core", num_cores=1))
+
+
+@pytest.mark.parametrize("launch", [pl.pallas_call, on_a_mesh])
+def test_a_kernel_is_listed_and_left(launch):
     def kernel(x, y):
-        y[...] = jaxact.relu(x[...])
+        y[...] = jaxact.relu(TANH(x[...]))
 
     def model(w, x):
-        like = jax.ShapeDtypeStruct(x.shape, x.dtype)
-        return TANH(pl.pallas_call(kernel, like, interpret=True)(x))
+        return TANH(launch(kernel, jax.ShapeDtypeStruct(x.shape, x.dtype))(x))
 
     changes = jaxact.swap(model).changes(W, X)
     assert [c.key for c in changes.layers] == ["0_tanh"]
