@@ -94,7 +94,7 @@ def test_the_report_says_where_it_had_to_guess(model, args):
 
 def test_weights_that_follow_an_adjacency_matrix_make_the_units():
     edges = normal(40, 40, seed=2)
-    report = jaxact.diagnose(lambda a, x, v: jax.nn.relu(a @ x @ v), edges, X, W)
+    report = jaxact.diagnose(lambda a, x, v: jax.nn.relu(a @ x @ v), edges, X, W[:, :4])
     assert (report.layers[0].unit_axes, report.layers[0].units_guessed) == ((1,), False)
 
 
