@@ -99,7 +99,9 @@ def weights_side(
         size = math.prod(shape[n] for n in summed[side])
         if shape.count(size) < 2:
             return side, False
-        return (side, True) if biased is None else (biased, False)
+        if biased is not None:
+            return biased, False
+        return (side if reads_units or weights.hint == WEIGHTS else None), True
     if reads_units or not units:
         return side, False
     # It leaves the data's units alone. It mixes examples, as a graph's adjacency matrix
