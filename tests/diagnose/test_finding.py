@@ -244,7 +244,7 @@ def biased(x):
         (lambda x: (jax.nn.relu(x @ W) ** 2).mean(0), "squared_relu"),
         (lambda x: jnp.hstack([jnp.sin(h := x @ W), jnp.cos(h)]), "formula formula"),
         (lambda x: jax.nn.relu(1 - jnp.tanh(x @ W) @ V[0]).mean(), "tanh relu"),
-        (lambda x: jnp.log(jax.nn.sigmoid((x @ W * x).sum(-1))), "sigmoid"),
+        (lambda x: jnp.log(jax.nn.sigmoid((x @ W * x).sum(-1)) + 0.1), "sigmoid"),
         (lambda x: x @ W * jax.nn.softplus(V[0]), "softplus"),
     ],
 )
