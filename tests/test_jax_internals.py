@@ -111,7 +111,7 @@ def test_calls_are_told_apart():
     def root(x):
         return lax.custom_root(lambda v: v, x, lambda f, x: lax.cos(x), lambda _, y: y)
 
-    placed = jax.sharding.SingleDeviceSharding(jax.devices()[0])
+    placed = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:1], "a"), jax.P())
     assert sort(jax.jit(lax.cos)) == (True, False, False)
     assert sort(jax.jit(lax.cos, out_shardings=placed)) == (False, False, False)
     assert sort(jax.checkpoint(lax.cos)) == (False, True, False)
