@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from jaxact._diagnose.stats import LOST_SLOPES, ActivationStats
+from jaxact._diagnose.stats import ALL, LOST_SLOPES, ActivationStats
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -13,6 +13,7 @@ class LayerReport:
     """One execution of one activation.
 
     Attributes:
+        key: Its number and its name, such as "3_tanh", by which `swap` selects it.
         activation: Its name, such as "relu"; "formula" if jaxact has none like it.
         owner: Whose code it is: "jaxact", "jax", another package, or "yours".
         place: The file and line of your code that calls it; empty if only a framework
@@ -23,8 +24,8 @@ class LayerReport:
         shape: The shape of its output; in a merged report, on the first batch.
         dtype: That of its input.
         unit_axes: The axes of `shape` that count units.
-        units_guessed: Whether those are a guess, because nothing told the weights of a
-            product from its data. The dead and dormant units rest on it.
+        units_guessed: Whether those are a guess, because the program's structure does
+            not settle them. The dead and dormant units rest on it.
         masked: Whether `example_mask` fitted it; None if there was no mask.
         examples: How many entries each unit has had.
         independent_examples: The same, with the pixels of one image counted once.
@@ -43,6 +44,7 @@ class LayerReport:
         stats: The sums behind these numbers.
     """
 
+    key: str
     activation: str
     owner: str
     place: str
@@ -57,8 +59,8 @@ class LayerReport:
     min: float
     max: float
     stats: ActivationStats = dataclasses.field(repr=False)
-    _position: tuple[int, ...] = dataclasses.field(repr=False)
     _replacement: str = dataclasses.field(repr=False)  # The jaxact function like it.
+    _can_swap: bool = dataclasses.field(repr=False)  # Whether `swap` puts that there.
     examples: int = dataclasses.field(init=False)
     mean: float = dataclasses.field(init=False)
     var: float = dataclasses.field(init=False)
@@ -78,9 +80,31 @@ class LayerReport:
                     object.__setattr__(self, field.name, value)
 
     @property
+    def _number(self) -> int:
+        """Its index in the report, unless a branch that was not taken comes before."""
+        return int(self.key.partition("_")[0])
+
+    @property
     def lost_slopes(self) -> int:
         """How many slopes came out as 0, though the dtype holds the true one."""
-        return int(self.stats.counts[:, LOST_SLOPES].sum())
+        return int(self._count(LOST_SLOPES).sum())
+
+    @property
+    def firing_rate(self) -> np.ndarray:
+        """For each unit, the share of its examples on which its slope is not zero."""
+        return np.asarray(self.stats.firing_rate)
+
+    @property
+    def expert_examples(self) -> np.ndarray:
+        """If the units have several axes, the examples at each index of the first."""
+        shape = self.stats.unit_shape
+        examples: np.ndarray = self._count(ALL).reshape(shape[0], -1).max(1).astype(int)
+        return examples if len(shape) > 1 else examples[:0]
+
+    def _count(self, row: int) -> np.ndarray:
+        """One row of the counts, in the shape of the units."""
+        counts: np.ndarray = self.stats.counts[:, row].sum(0)
+        return counts.reshape(self.stats.unit_shape)
 
     @property
     def dead_units(self) -> np.ndarray:

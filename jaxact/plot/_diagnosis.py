@@ -12,7 +12,8 @@ _NAMED = 24  # the most layers whose names fit under the axis
 def diagnosis(report: Diagnosis, *, ax: Given = None) -> Figure:
     """Draw each layer's dead, saturated and dormant shares, and its signal's size.
 
-    A red band marks a layer with non-finite outputs.
+    A red band marks a layer with non-finite outputs, and a question mark one whose
+    units are a guess.
 
     Args:
         report: What `jaxact.diagnose` returned.
@@ -41,10 +42,13 @@ def diagnosis(report: Diagnosis, *, ax: Given = None) -> Figure:
         signal.set_yscale("symlog", linthresh=1)
     signal.set(xlabel="layer, in execution order", ylabel="output")
     if len(layers) <= _NAMED:
-        names = [f"{n} {layer.activation}" for n, layer in enumerate(layers)]
+        names = [f"{layer._number} {layer.activation}" for layer in layers]
         signal.set_xticks(range(len(layers)), names, rotation=45, ha="right")
     else:
         signal.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for n, layer in enumerate(layers):
+        if layer.units_guessed:
+            shares.annotate("?", (n, layer.dead), (5, 3), textcoords="offset points")
     for axes in shares, signal:
         for n in (n for n, layer in enumerate(layers) if layer.non_finite):
             axes.axvspan(n - 0.5, n + 0.5, color="red", alpha=0.15, linewidth=0)
