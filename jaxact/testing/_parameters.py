@@ -144,7 +144,9 @@ class Parameters:
                 spread[row] = abs(slopes[1] - slopes[0])
             want[row] = nearest_slopes(slopes, got[row])
         moderate = np.nan_to_num(abs(want[:, abs(at[0]) <= _MODERATE]), posinf=0)
+        # Terms near 1 may cancel, even in a row that is almost 0 everywhere.
         typical = np.median(np.c_[moderate, np.ones(len(want))], axis=1, keepdims=True)
+        typical = typical.clip(min=1)
         if root is None:  # A secant is off by its step times the curvature.
             spread += _STEP * (abs(want) + typical)
         epsilon = curve(self.nominal).epsilon
