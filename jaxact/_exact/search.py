@@ -288,22 +288,3 @@ def is_smooth(root: Node, low: float, high: float) -> bool:
         except Undefined:
             return True  # It has no value there, and so no seam.
     return not (box.seams or box.doubts)
-
-
-def seams(root: Node, start: float, stop: float, most: int) -> list[float]:
-    """Where a formula may change its branch or have a pole, in order from `start`.
-
-    It stops at `most` places, or at the work that so many would take.
-    """
-    found: list[float] = []
-    waiting = [(start, stop)]
-    for _ in range(32 * most):
-        if not waiting or len(found) == most:
-            break
-        near, far = waiting.pop()
-        if not is_smooth(root, *(ends := sorted((near, far)))):
-            if (cut := middle(*ends)) is None:
-                found.append(near)
-            else:
-                waiting += (cut, far), (near, cut)
-    return found

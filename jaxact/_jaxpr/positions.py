@@ -18,7 +18,8 @@ from jaxact._jaxpr import programs
 from jaxact._jaxpr.elementwise import ELEMENTWISE
 from jaxact._jaxpr.programs import Equation, Jaxpr
 
-_SYMBOLS = "a", "b", "c", "d"
+_SYMBOLS = "a", "b", "c", "d", "e"
+MOST_AXES = len(_SYMBOLS)  # A batch of videos has this many.
 
 # These move entries about, and compute nothing.
 MOVES = frozenset(
@@ -50,7 +51,7 @@ def _sizes() -> tuple[Any, ...]:
 
 
 def any_array(rank: int, dtype: DTypeLike) -> jax.ShapeDtypeStruct:
-    """Stands for every array with this many axes, which may be up to four."""
+    """Stands for every array with this many axes, up to `MOST_AXES`."""
     return jax.ShapeDtypeStruct(_sizes()[:rank], dtype)
 
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from jaxact._exact.nodes import Node, NoRule, NotElementwise, in_order, variable
 from jaxact._exact.specials import is_same
+from jaxact._jaxpr import elementwise, positions, programs
 from jaxact._probe.curve import resolve
 from jaxact._probe.formula import Reader
 from jaxact._probe.target import Target
 
 WITHIN_FLOAT64 = f"|x| is at most {sys.float_info.max:.2g}, where float64 ends"
 _FINFO = "eps", "epsneg", "tiny", "smallest_subnormal", "max", "min"
+_COMPUTING = elementwise.ELEMENTWISE - elementwise.CASTS - elementwise.COPIES
 _MOST_NAMED = 4  # constants. With more, the program as a whole is said to differ.
 
 
@@ -46,7 +48,7 @@ def higher_ranks(trace: Callable[[int], object]) -> Iterator[int]:
 
     A mean over all axes but the first, say, combines nothing in an array of one axis.
     """
-    for rank in 2, 3, 4:
+    for rank in range(2, positions.MOST_AXES + 1):
         try:
             trace(rank)
         except NotElementwise:
@@ -76,8 +78,20 @@ def _require_one_source(root: Node) -> None:
         raise NoRule(f"a cast to {dtype} of only a part of the computation")
 
 
+def _steps(reader: Reader, dtype: str) -> list[str] | None:
+    """The operations on an input of this type, or None if it refuses that type."""
+    try:
+        jaxpr = reader.trace(1, dtype)
+    except Exception:
+        return None
+    return [k for k in map(programs.kind, positions.needed(jaxpr)) if k in _COMPUTING]
+
+
 def _from_float64(reader: Reader, root: Node) -> list[str]:
     """What the function would do otherwise for another type of input."""
+    for dtype in "float32", "bfloat16", "float16":
+        if _steps(reader, dtype) not in (None, _steps(reader, "float64")):
+            return [f"the input is float64, as the program is another in {dtype}"]
     changed = reader.constants_for(np.float32)
     if changed is None or len(changed) > _MOST_NAMED:
         return ["the input is float64, as the program is another in float32"]

@@ -245,6 +245,8 @@ def guarded_log(x):
         (lambda x: x + x.astype("float32"), (-1, 1), "a cast to float32 changes"),
         (guarded_log, (-1, 1), "finfo(float64).tiny, and not float32's 1.175494e-38"),
         (lambda x: x if x.dtype == "float64" else -2 * x, (-1, 1), "input is float64"),
+        (lambda x: -x if x.dtype == "float32" else x, (-1, 1), "another in float32"),
+        (lambda x: -x if x.dtype == "float16" else x, (-1, 1), "another in float16"),
     ],
 )
 def test_a_proof_names_what_it_assumed(fn, domain, assumed):
@@ -252,6 +254,10 @@ def test_a_proof_names_what_it_assumed(fn, domain, assumed):
     assert found
     assert len(found.assumptions) == (assumed is not None)
     assert assumed is None or assumed in str(found)
+
+
+def test_five_axes_are_read_too():
+    assert not prove(lambda x: -x if x.ndim == 5 else x, **RISING)
 
 
 def test_a_refutation_names_what_it_assumed():
