@@ -35,6 +35,13 @@ def x64():
 
 
 @pytest.fixture
+def one_device():
+    """As on most machines. With several devices, some kernels take another path."""
+    with jax.set_mesh(jax.make_mesh((1,), ("one",), (jax.sharding.AxisType.Auto,))):
+        yield
+
+
+@pytest.fixture
 def standard_promotion():
     """JAX's defaults, for third-party code that relies on them."""
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):

@@ -48,7 +48,7 @@ def _search(
     step: Callable[[T], T], unsettled: Callable[[T], Array], state: T, most: int
 ) -> T:
     """Take steps until no row is `unsettled`, which is so after `most` of them."""
-    if backend.may_be_sharded():  # Asking the other devices would add a collective.
+    if backend.most_shards() > 1:  # Asking the other devices would add a collective.
         return cast(T, lax.fori_loop(0, most, lambda _, state: step(state), state))
     return lax.while_loop(lambda state: jnp.any(unsettled(state)), step, state)
 

@@ -7,6 +7,7 @@ the tools that can read them.
 import contextlib
 import enum
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
@@ -66,13 +67,14 @@ def _may_run_on_cpu() -> bool:
     return jax.default_backend() == "cpu" and not names_accelerator
 
 
-def may_be_sharded() -> bool:
-    """Whether XLA may yet spread the traced arrays over devices. No type tells."""
+def most_shards() -> int:
+    """Over how many devices XLA may yet spread a traced array. No type tells."""
     mesh = jax.sharding.get_abstract_mesh()
     if mesh.empty:
-        return jax.device_count() > 1
+        return jax.device_count()
     # Inside a shard_map, each device has arrays of its own.
-    return any(n > 1 for axis, n in mesh.shape.items() if axis not in mesh.manual_axes)
+    sizes = (n for axis, n in mesh.shape.items() if axis not in mesh.manual_axes)
+    return math.prod(sizes)
 
 
 def rounds_to_16_bits() -> bool:
@@ -120,7 +122,7 @@ def _cpu_library_takes(x: Array, axes: tuple[int, ...]) -> bool:
     its rounding stays within the bound only for a short one.
     """
     # A size may be symbolic.
-    is_large = isinstance(x.size, int) and x.size >= 2**13 * jax.device_count()
+    is_large = isinstance(x.size, int) and x.size >= 2**13 * most_shards()
     if not is_large or x.dtype != np.float32 or len(axes) != 1:
         return False
     return rounds_to_16_bits() or axes[0] == x.ndim - 1 or x.shape[axes[0]] <= 1024

@@ -1,7 +1,7 @@
 """What a proof is about: a program read as a formula, and what that took on trust."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -40,7 +40,7 @@ def premises(fn: Target) -> Premises:
     if any(dtype.itemsize == 2 for dtype in casts):
         _require_one_source(reader.root(cast=_as_new_source))
     ignored = (f"a cast to {dtype} changes nothing" for dtype in casts)
-    return Premises(root, (*ignored, *_from_float64(reader, root)))
+    return Premises(root, (*ignored, *_from_float64(reader, root, casts)))
 
 
 def higher_ranks(trace: Callable[[int], object]) -> Iterator[int]:
@@ -87,9 +87,11 @@ def _steps(reader: Reader, dtype: str) -> list[str] | None:
     return [k for k in map(programs.kind, positions.needed(jaxpr)) if k in _COMPUTING]
 
 
-def _from_float64(reader: Reader, root: Node) -> list[str]:
+def _from_float64(reader: Reader, root: Node, casts: Container[np.dtype]) -> list[str]:
     """What the function would do otherwise for another type of input."""
     for dtype in "float32", "bfloat16", "float16":
+        if jnp.dtype(dtype) in casts:  # Lacking its cast, it is read with fewer guards.
+            continue
         if _steps(reader, dtype) not in (None, _steps(reader, "float64")):
             return [f"the input is float64, as the program is another in {dtype}"]
     changed = reader.constants_for(np.float32)

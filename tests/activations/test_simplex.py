@@ -92,9 +92,22 @@ def test_the_error_of_softmax_in_any_layout(count, length, form, x64):
         assert (np.asarray(error(y, true)) <= bound - x).all()
 
 
+@pytest.mark.parametrize(("count", "length"), [(256, 32), (9, 1000), (2, 4096)])
+@pytest.mark.parametrize("form", [contextlib.nullcontext, jaxact.portable])
+@pytest.mark.slow
+def test_the_error_of_the_smallest_tree_sums(count, length, form, x64, one_device):
+    x = flat_rows(count, length)
+    true = np.exp(wide(x)) / np.exp(wide(x)).sum(1, keepdims=True)
+    with form():
+        results = [jaxact.softmax(x), jaxact.softmax(x, where=np.ones(length, bool))]
+        results.append(jaxact.softmax(np.ascontiguousarray(x.T), axis=0).T)
+    for y in results:
+        assert (np.asarray(error(y, true)) <= 24 - x).all()
+
+
 @each(SIMPLEX)
 @pytest.mark.slow
-def test_a_long_row_with_one_large_entry_sums_to_1(record):
+def test_a_long_row_with_one_large_entry_sums_to_1(record, one_device):
     x = np.zeros((3, 50_000), np.float32)
     x[:, 0] = 0.9, 0.5, 1.9
     np.testing.assert_allclose(wide(probabilities(record)(x)).sum(1), 1, 0, 1e-5)

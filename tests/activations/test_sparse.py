@@ -10,6 +10,8 @@ import jaxact
 from tests.support import oracle
 from tests.support.catalogue import normal, wide
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 
 def test_published_values():
     # From the README of deep-spin/entmax.
@@ -97,7 +99,8 @@ def test_a_fixed_number_of_steps_is_enough_across_devices(alpha):
     rows += [-((rank / 2000) ** power) for power in (0.1, 1, 4)]
     x = np.float32(rows)
     mesh = jax.make_mesh((2,), ("a",), (jax.sharding.AxisType.Auto,))
-    sharded = fn(jax.device_put(x, jax.NamedSharding(mesh, jax.P("a"))))
+    with jax.set_mesh(mesh):
+        sharded = fn(jax.device_put(x, jax.P("a")))
     alone = np.asarray(fn(x))
     allowed = 16 * np.finfo("float32").eps * alone.max(1, keepdims=True)
     assert (abs(np.asarray(sharded) - alone) <= allowed).all()
