@@ -2,7 +2,7 @@
 
 It needs Debian 12 with qemu-user-static. The first run downloads an Arm Python and the
 packages into a cache folder. XLA's compiler is emulated too, so a function takes about
-20 seconds.
+a minute.
 """
 
 import argparse
