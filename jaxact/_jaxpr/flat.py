@@ -1,7 +1,7 @@
 """A jaxpr as one list of operations, so that a reader need not mind its calls."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from jaxact._jaxpr import programs
@@ -55,18 +55,20 @@ class Values(dict[Value, Any]):
 
     def run(self, op: Op, rule: programs.Rule = programs.bind) -> None:
         outputs = rule(op.eqn, [self[value] for value in op.inputs])
-        self.update(zip(op.outputs, outputs, strict=True))
+        # An operation may leave out its last results, if nothing reads them.
+        self.update(zip(op.outputs, outputs[: len(op.outputs)], strict=True))
 
 
 def flatten(
     jaxpr: Jaxpr,
     is_whole: Callable[[Equation], bool],
     is_inlined: Callable[[Equation], bool] = programs.is_call,
+    equations: Callable[[Jaxpr], Iterable[Equation]] = lambda jaxpr: jaxpr.eqns,
 ) -> Flat:
     """Replace each call that `is_inlined` by its body.
 
     The inputs begin with the jaxpr's constants. Any other equation stays, and has flat
-    bodies unless it `is_whole`.
+    bodies unless it `is_whole`. `equations` reads each jaxpr.
     """
 
     def walk(
@@ -81,7 +83,7 @@ def flatten(
                 for a in atoms
             ]
 
-        for n, eqn in enumerate(jaxpr.eqns):
+        for n, eqn in enumerate(equations(jaxpr)):
             kind, operands, path = programs.kind(eqn), read(eqn.invars), (*at, n)
             bodies = [] if is_whole(eqn) else programs.bodies(eqn)
             if bodies and is_inlined(eqn):

@@ -127,7 +127,7 @@ class Survey:
 
     def __init__(self, jaxpr: Jaxpr, operands: Sequence[Operand]) -> None:
         self.jaxpr, self.rules = jaxpr, custom_rules(jaxpr)
-        self.flat = flatten(jaxpr, ops.is_whole, calls.is_plain)
+        self.flat = flatten(jaxpr, ops.is_whole, calls.is_plain, ops.equations)
         self.origins = Origins()
         self.origins.follow(self.flat, [*map(_origin, self.flat.inputs, operands)])
         self.skipped: list[tuple[str, Path]] = []

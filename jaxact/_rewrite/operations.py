@@ -1,12 +1,14 @@
 """The sorts of operation that the search for activations tells apart."""
 
+from collections.abc import Iterator
+
 import jax
 import jax.numpy as jnp
 
 from jaxact._jaxpr import calls, programs
 from jaxact._jaxpr.elementwise import CASTS, COPIES, ELEMENTWISE, SUMS
 from jaxact._jaxpr.flat import Op, Value
-from jaxact._jaxpr.programs import Equation
+from jaxact._jaxpr.programs import Equation, Jaxpr
 
 DECLARED = "jaxact.declared"  # The scope of all that a jaxact activation computes.
 MARKER = "jaxact_marker"
@@ -42,6 +44,18 @@ def has_own_slope(eqn: Equation) -> bool:
     if not calls.has_rule(eqn) or len(eqn.outvars) != 1 or not acts_on_entries(eqn):
         return False
     return eqn.outvars[0].aval.shape in [v.aval.shape for v in eqn.invars]
+
+
+def equations(jaxpr: Jaxpr) -> Iterator[Equation]:
+    """Its equations, without the results that a function returns only for its own rule.
+
+    `jnp.hypot` and `jax.nn.soft_sign` have such results from JAX 0.12.2 on.
+    """
+    read = {id(v) for eqn in jaxpr.eqns for v in eqn.invars} | {*map(id, jaxpr.outvars)}
+    for eqn in jaxpr.eqns:
+        has_spares = len(eqn.outvars) > 1 and read.isdisjoint(map(id, eqn.outvars[1:]))
+        first = eqn.replace(outvars=eqn.outvars[:1]) if has_spares else eqn
+        yield first if has_spares and has_own_slope(first) else eqn
 
 
 def is_polynomial(eqn: Equation) -> bool:

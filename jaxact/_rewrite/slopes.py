@@ -34,7 +34,7 @@ def custom_rules(jaxpr: Jaxpr) -> Rules:
     if (jaxpr := programs.opened(jaxpr)) not in _KNOWN:
         _KNOWN[jaxpr] = {
             (n, *path): rule
-            for n, eqn in enumerate(jaxpr.eqns)
+            for n, eqn in enumerate(ops.equations(jaxpr))
             if programs.bodies(eqn) and not ops.is_declared(eqn)
             for path, rule in _inside(eqn).items()
         }
