@@ -35,6 +35,12 @@ def x64():
 
 
 @pytest.fixture
+def on_cpu(request):
+    if request.config.option.portable or jax.default_backend() != "cpu":
+        pytest.skip("this is a test of the CPU form")
+
+
+@pytest.fixture
 def one_device():
     """As on most machines. With several devices, some kernels take another path."""
     with jax.set_mesh(jax.make_mesh((1,), ("one",), (jax.sharding.AxisType.Auto,))):

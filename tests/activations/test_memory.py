@@ -45,7 +45,8 @@ def test_what_a_softmax_keeps_is_its_output_itself(fn, dtype, where):
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_attention_needs_no_more_than_with_jax_nn(causal):
+def test_attention_needs_no_more_than_with_jax_nn(causal, on_cpu):
+    """test_h100.py holds the portable form to the same."""
     step = steps.attention(2, 4, 512, 32, causal=causal)
     a_few_numbers_for_each_row = 3 * (2 * 4 * 512) * 4
     allowed = step.temporary_bytes(jax.nn) + a_few_numbers_for_each_row

@@ -28,12 +28,6 @@ def is_portable(fn, x=X):
     return "exp" in kinds
 
 
-@pytest.fixture
-def on_cpu(request):
-    if request.config.option.portable or jax.default_backend() != "cpu":
-        pytest.skip("the portable form is chosen already")
-
-
 def test_jit_s_cache_respects_the_choice(on_cpu):
     model = jax.jit(lambda x: jaxact.sigmoid(x))
     assert not is_portable(model)

@@ -18,11 +18,7 @@ from tests.tools import exhaustive
 
 SMALL_CALL = re.compile(r" call\(.*xla_cpu_small_call")
 
-
-@pytest.fixture(autouse=True)
-def on_cpu(request):
-    if request.config.option.portable or jax.default_backend() != "cpu":
-        pytest.skip("only the CPU form has this")
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 def small_calls(fn, *args):
